@@ -1,0 +1,1 @@
+"""Calibrated market forecasts, trained pool strategies, and a verdict on both."""

@@ -1,0 +1,7 @@
+"""Settings of the pools."""
+
+from foldcast.config.base import Section
+
+
+class PoolSettings(Section):
+    """The [pools.NAME] table."""

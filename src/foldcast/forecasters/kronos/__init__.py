@@ -1,0 +1,1 @@
+"""Kronos: a bar tokenizer and a causal transformer over its tokens."""

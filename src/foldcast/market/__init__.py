@@ -1,0 +1,1 @@
+"""Bars, trading calendars, releases and where they come from."""

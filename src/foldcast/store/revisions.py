@@ -1,0 +1,36 @@
+"""Append-only tables: a changed row is a new revision, and no row is overwritten."""
+
+from datetime import UTC, datetime
+
+import polars as pl
+
+from foldcast.store.database import Store
+
+PREDICTION = ("symbol", "model_name", "horizon", "origin_ts")
+
+
+def append_revisions(store: Store, table: str, identity: tuple[str, ...], rows: pl.DataFrame) -> None:
+    """Append `rows`, numbering each after the stored rows with the same `identity`.
+
+    A first revision is known at its own `known_at`. A later one is known at the store's as-of time, so work as of an
+    earlier time still sees the row it replaces.
+    """
+    if rows.is_empty():
+        return
+    columns = ", ".join(identity)
+    store.execute(
+        f"""
+        INSERT INTO {table} BY NAME
+        SELECT batch.* REPLACE (if(stored IS NULL OR isinf(as_of()), known_at, as_of()) AS known_at),
+            coalesce(stored, 0) + 1 AS revision
+        FROM batch
+        LEFT JOIN (SELECT {columns}, max(revision) AS stored FROM {table} GROUP BY ALL) USING ({columns})
+        """,
+        batch=rows,
+    )
+
+
+def append_predictions(store: Store, rows: pl.DataFrame) -> None:
+    """Add forecasts, a member's or the stack's, to what `ml_predictions` shows."""
+    stamped = rows.with_columns(known_at="origin_ts", created_at=pl.lit(datetime.now(UTC)))
+    append_revisions(store, "prediction_revisions", PREDICTION, stamped)

@@ -1,0 +1,1 @@
+"""Era models and sweeps."""

@@ -1,0 +1,1 @@
+"""Thin Prefect tasks: a cache key, retries and one call into the packages."""
