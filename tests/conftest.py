@@ -1,10 +1,21 @@
+import atexit
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-os.environ.update(PREFECT_SERVER_ANALYTICS_ENABLED="false", DO_NOT_TRACK="1")
+from foldcast import telemetry
+from foldcast.cli import server
+
+telemetry.switch_off()
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="foldcast-tests-")
+atexit.register(shutil.rmtree, os.environ["PREFECT_HOME"], ignore_errors=True)
+for name in ("PREFECT_API_URL", "PREFECT_API_KEY", "PREFECT_API_AUTH_STRING"):
+    os.environ.pop(name, None)  # never a developer's own server
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -28,3 +39,18 @@ def shared():
     if not (folder / "market").is_dir():
         pytest.skip("the real bars and vendors' files in ../shared are absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def prefect():
+    """A real server for flows and subprocesses. FOLDCAST_TEST_API names one that is already running."""
+    from prefect.settings import temporary_settings
+
+    if api := os.environ.get("FOLDCAST_TEST_API"):
+        os.environ["PREFECT_API_URL"] = api
+        values = {"api.url": api}
+    else:
+        started, _ = server.start(Path(os.environ["PREFECT_HOME"]), "test:test")
+        values = {"api.url": started.api, "api.auth_string": started.login}
+    with temporary_settings(values):
+        yield

@@ -1,17 +1,19 @@
 CREATE OR REPLACE VIEW models AS
 SELECT * FROM model_versions WHERE cause = 'pretrained' OR trained_through <= as_of();
 
--- The live forecast if there is one, else the newest replay.
+-- The first live forecast if there is one, else the newest replay.
 CREATE OR REPLACE VIEW ml_predictions AS
 SELECT * FROM prediction_revisions
 WHERE known_at <= as_of()
 QUALIFY row_number() OVER (
-    PARTITION BY symbol, model_name, horizon, origin_ts ORDER BY mode = 'live' DESC, revision DESC
+    PARTITION BY symbol, model_name, horizon, origin_ts
+    ORDER BY mode = 'live' DESC, if(mode = 'live', revision, -revision)
 ) = 1;
 
+-- A label is known when its target closes. A restated one replaces it from `revised_at` on.
 CREATE OR REPLACE VIEW labels AS
-SELECT * FROM label_revisions
-WHERE known_at <= as_of()
+SELECT * REPLACE (target_ts AS known_at), known_at AS revised_at FROM label_revisions
+WHERE label_revisions.known_at <= as_of()
 QUALIFY row_number() OVER (PARTITION BY symbol, horizon, origin_ts, target_ts ORDER BY revision DESC) = 1;
 
 -- Forecasts beside their outcomes. y and q10 to q90 are log returns in units of sigma.

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from foldcast.store.database import Store
+from foldcast.store.database import Store, named_query
 
 PREDICTION = ("symbol", "model_name", "horizon", "origin_ts")
 
@@ -34,3 +34,10 @@ def append_predictions(store: Store, rows: pl.DataFrame) -> None:
     """Add forecasts, a member's or the stack's, to what `ml_predictions` shows."""
     stamped = rows.with_columns(known_at="origin_ts", created_at=pl.lit(datetime.now(UTC)))
     append_revisions(store, "prediction_revisions", PREDICTION, stamped)
+
+
+def append_labels(store: Store) -> int:
+    """Label the forecasts whose target bar has closed, and return how many labels are new."""
+    rows = store.query(named_query("new_labels"))
+    append_revisions(store, "label_revisions", ("symbol", "horizon", "origin_ts", "target_ts"), rows)
+    return rows.height

@@ -1,0 +1,16 @@
+"""The label stage."""
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from foldcast.flows.run import Run
+from foldcast.flows.stage import stage
+from foldcast.store.revisions import append_labels
+
+load_labels = task(append_labels, cache_policy=NO_CACHE, persist_result=False)
+
+
+@stage("label")
+def label(run: Run) -> None:
+    """Record the outcome of each forecast whose target bar has closed."""
+    run.skipped = load_labels(run.store) == 0
