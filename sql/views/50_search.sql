@@ -1,0 +1,21 @@
+CREATE OR REPLACE VIEW folds AS
+SELECT * FROM fold_records WHERE known_at <= as_of();
+
+CREATE OR REPLACE VIEW trials AS
+SELECT * FROM trial_records WHERE known_at IS NULL OR known_at <= as_of();
+
+CREATE OR REPLACE VIEW promotions AS
+SELECT * FROM promotion_records WHERE in_force_from <= as_of();
+
+CREATE OR REPLACE VIEW reserve_openings AS
+SELECT * FROM reserve_opening_records WHERE opened_through <= as_of();
+
+-- The verdicts of the latest evaluation.
+CREATE OR REPLACE VIEW verdicts AS
+SELECT * FROM verdict_records
+WHERE known_at <= as_of()
+QUALIFY rank() OVER (ORDER BY known_at DESC, edition DESC) = 1;
+
+-- The returns behind those verdicts.
+CREATE OR REPLACE VIEW outer_returns AS
+SELECT * FROM outer_return_records WHERE score_key IN (SELECT unnest(score_keys) FROM verdicts);
