@@ -10,6 +10,7 @@ import polars as pl
 from prefect import Task
 from prefect.futures import PrefectFuture, as_completed
 
+from foldcast.cache import is_sound
 from foldcast.flows.session import Session
 from foldcast.keys import digest
 from foldcast.market.history import History
@@ -87,9 +88,9 @@ class Run:
                 yield futures[future], self.result(future)
 
     def submit(self, task: Task, job: Job, *, refresh: bool | None = None) -> PrefectFuture:
-        """Start a job. A cache record whose folder is gone is a miss."""
+        """Start a job. A cache record whose output is gone or damaged is a miss."""
         folder = self.workspace.cache / task.name / job.key
-        refresh = (self.forced if refresh is None else refresh) or not folder.is_dir()
+        refresh = (self.forced if refresh is None else refresh) or not is_sound(folder)
         cached = task.with_options(result_storage=self.workspace.cache / "records", refresh_cache=refresh)
         future = self.session.workers.submit(cached, parameters={"call": Call(job, folder)})
         self._folders[future] = folder

@@ -9,6 +9,7 @@ from prefect import Task
 from prefect.context import TaskRunContext
 from prefect.states import State
 
+from foldcast.cache import seal
 from foldcast.errors import SourceError
 from foldcast.files import replacing
 
@@ -47,6 +48,7 @@ def compute_task(work: Callable[..., None]) -> Task:
         with replacing(call.folder) as draft:
             draft.mkdir()
             work(draft, **call.job.inputs)
+            seal(draft)
         return call.job.key
 
     run.__qualname__ = f"{work.__name__}_task"

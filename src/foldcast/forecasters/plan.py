@@ -19,7 +19,7 @@ class SymbolPlan:
     """One symbol's origins. A key covers only what was known at its origin, so later data changes none."""
 
     def __init__(self, history: History, symbol: str, settings: ForecastSettings) -> None:
-        self.history, self.symbol = history, symbol
+        self.history, self.symbol, self.seed = history, symbol, settings.seed
         self.instrument, self.bars = history.instruments[symbol], history.bars(symbol)
         self.slots = timetable(history, symbol, settings.start)
         self.origins = find_origins(history, symbol, self.slots, settings)
@@ -43,6 +43,10 @@ class SymbolPlan:
         key = pl.DataFrame(parts, orient="col").hash_rows()
         return self.origins.with_columns(data_key=key).filter(pl.col("bar") + 1 >= max(member.min_bars, 2))
 
+    def batch(self, name: str, origins: pl.DataFrame) -> "Batch":
+        history = self.history.at(origins["origin_ts"][-1]).only([self.symbol])
+        return Batch(name, self.symbol, history, self.slots, origins, self.seed)
+
     @cached_property
     def _bar_sums(self) -> np.ndarray:
         return _running_hash(self.bars)
@@ -65,6 +69,17 @@ class SymbolPlan:
         leaders = (self.history.bars(name) for name in self.history.leaders.values())
         keys = (_known_by(bars, "closed_at", self.origins["origin_ts"]) for bars in leaders)
         return sum(keys, np.zeros(self.origins.height, np.uint64))
+
+
+def outstanding(wanted: pl.DataFrame, model_key: int, stored: pl.DataFrame | None) -> pl.DataFrame:
+    """Add `input_key`, and drop the origins whose stored forecast is current, or is live and so always stands."""
+    keyed = wanted.with_columns(input_key=pl.col("data_key").hash(model_key))
+    if stored is None:
+        return keyed
+    live = stored.filter(mode="live")["origin_ts"]
+    return keyed.remove(
+        pl.col("input_key").is_in(stored["input_key"].implode()) | pl.col("origin_ts").is_in(live.implode())
+    )
 
 
 def _running_hash(rows: pl.DataFrame) -> np.ndarray:

@@ -1,9 +1,11 @@
-"""Which versions of a member are due, and which one was in force at any time."""
+"""A trained member's versions, and which one was in force at any time."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+
+import polars as pl
 
 from foldcast.files import safe_name
 from foldcast.keys import file_digest
@@ -16,7 +18,11 @@ class Slot:
     model_name: str
     asset_class: str | None
     trained_through: datetime
-    cause: str
+    cause: str = field(default="schedule", compare=False)
+
+    @property
+    def chain(self) -> tuple[str, str | None]:
+        return self.model_name, self.asset_class
 
     def __str__(self) -> str:
         return " ".join(filter(None, [self.model_name, self.asset_class, f"{self.trained_through:%Y-%m-%d}"]))
@@ -33,6 +39,10 @@ class Version:
     promoted: bool
     checksum: str
     rolled_back_at: datetime | None = None
+
+    @property
+    def slot(self) -> Slot:
+        return Slot(self.model_name, self.asset_class, self.trained_through)
 
     def folder(self, models: Path) -> Path:
         return models / safe_name(self.model_name) / self.model_version
@@ -56,3 +66,14 @@ def in_force(versions: Sequence[Version], asset_class: str | None, instant: date
         and (version.rolled_back_at is None or instant < version.rolled_back_at)
     )
     return max(usable, key=lambda version: version.trained_through, default=None)
+
+
+def split_by_version(
+    origins: pl.DataFrame, versions: Sequence[Version], asset_class: str
+) -> Iterator[tuple[Version, pl.DataFrame]]:
+    """Runs of `origins`, which are in order, each with the version in force. Origins with none are left out."""
+    changes = sorted({time for item in versions for time in (item.trained_through, item.rolled_back_at) if time})
+    edges = [*(origins["origin_ts"].search_sorted(time, "left") for time in changes), origins.height]
+    for time, first, last in zip(changes, edges, edges[1:], strict=False):
+        if first < last and (version := in_force(versions, asset_class, time)):
+            yield version, origins[first:last]

@@ -17,12 +17,16 @@ class Text:
 
 @dataclass(frozen=True)
 class Table:
-    """`formats` maps a column to a format specification, such as `.1%`. A `folded` table opens on a click."""
+    """`formats` maps a column to a format specification, such as `.1%`. A `folded` table opens on a click.
+
+    The browser marks a row as expired once the time in its `expires` column has passed.
+    """
 
     caption: str
     rows: pl.DataFrame
     formats: dict[str, str] = field(default_factory=dict)
     folded: bool = False
+    expires: str | None = None
 
 
 @dataclass(frozen=True)

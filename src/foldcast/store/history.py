@@ -24,3 +24,10 @@ def load_history(store: Store, instruments: dict[str, Instrument], as_of: dateti
         releases = store.query(f"SELECT {', '.join(RELEASE_SCHEMA)} FROM releases ORDER BY ALL")
     series = bars.partition_by("symbol", as_dict=True, include_key=False)
     return History(instruments, {symbol: frame for (symbol,), frame in series.items()}, releases, as_of)
+
+
+def last_closes(store: Store, instruments: dict[str, Instrument]) -> dict[str, datetime]:
+    """The newest close among each class's forecast symbols."""
+    newest = store.query("SELECT symbol, max(closed_at) FROM bars GROUP BY ALL ORDER BY 2, 1").iter_rows()
+    forecast = {symbol: item.asset_class for symbol, item in instruments.items() if item.forecast}
+    return {forecast[symbol]: close for symbol, close in newest if symbol in forecast}

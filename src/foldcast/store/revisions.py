@@ -36,6 +36,15 @@ def append_predictions(store: Store, rows: pl.DataFrame) -> None:
     append_revisions(store, "prediction_revisions", PREDICTION, stamped)
 
 
+def stored_keys(store: Store, model_name: str) -> dict[str, pl.DataFrame]:
+    """By symbol, the key and mode of each forecast that a member has made."""
+    rows = store.query(
+        "SELECT DISTINCT symbol, origin_ts, input_key, mode FROM ml_predictions WHERE model_name = $name",
+        name=model_name,
+    )
+    return {symbol: group for (symbol,), group in rows.partition_by("symbol", as_dict=True).items()}
+
+
 def append_labels(store: Store) -> int:
     """Label the forecasts whose target bar has closed, and return how many labels are new."""
     rows = store.query(named_query("new_labels"))

@@ -77,3 +77,9 @@ def outcome_of(notices: Sequence[Notice]) -> tuple[str, str]:
 def last_as_of(store: Store) -> datetime:
     """The as-of time of the newest run, or now where there has been none."""
     return store.scalar("SELECT coalesce(arg_max(as_of, started_at), now()) FROM runs")
+
+
+def finding_tables(store: Store) -> list[str]:
+    """Every table but those that grow with each run whether or not it did anything."""
+    names = store.query("SELECT table_name FROM duckdb_tables() WHERE NOT temporary ORDER BY 1").to_series()
+    return [name for name in names if name not in ("runs", "stage_runs")]
