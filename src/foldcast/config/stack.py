@@ -13,7 +13,7 @@ class VolatilitySettings(Section):
     """The [volatility] table."""
 
     refit: Period = "quarter"
-    rounds: PositiveInt = 150
+    rounds: PositiveInt = 120
     max_rows: int = Field(150_000, ge=1000)  # the newest bars of a class that one version learns from
 
 
