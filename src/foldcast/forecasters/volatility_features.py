@@ -16,6 +16,7 @@ CONTEXT = 2560
 SPANS = np.array([1, 2, 4, 8, 24, 72, 168, 480, 1400])
 DAYS, WEEKS = 30, 8  # earlier bars at the same time of day, and of week, that make the usual rhythm
 ECHO_DAYS, ECHO_REACH = np.array([91, 182, 273, 364]), 1800  # companies report at nearly the same dates each year
+LONGEST_HORIZON = 25  # bars in the day that clocks go back
 MAJOR = ("FOMC", "CPI", "NFP")
 HOUR = 3_600_000_000
 TINY = 1e-9
@@ -84,7 +85,7 @@ class Tape:
         activity = (np.maximum(high, before) - np.minimum(low, before) + np.abs(step)) / 2
         self.step, self.size, self.square = Running(step), Running(np.abs(step)), Running(step**2)
         self.activity, self.energy, self.volume = Running(activity), Running(activity**2), Running(volume)
-        days, weeks = Slots(self.hour_of_week % 24), Slots(self.hour_of_week)
+        days, weeks = Slots(self.hour_of_week % 24, 24 * DAYS), Slots(self.hour_of_week, 168 * WEEKS)
         # Means of square roots, so that one shock does not set the rhythm.
         self.daily, self.lately = (Running(days.usual(np.sqrt(activity), span) ** 2) for span in (DAYS, 8))
         self.weekly, self.daily_volume = Running(weeks.usual(activity, WEEKS)), Running(days.usual(volume, DAYS))
@@ -160,17 +161,19 @@ class Tape:
 
 
 class Slots:
-    """Bars, past and scheduled, grouped by their time of day or of week."""
+    """Bars, past and scheduled, grouped by their time of day or of week, within `reach` bars of each other."""
 
-    def __init__(self, slots: np.ndarray) -> None:
+    def __init__(self, slots: np.ndarray, reach: int) -> None:
         self.order = np.argsort(slots, kind="stable")
-        sizes = np.bincount(slots)
-        self.earlier = np.arange(len(slots)) - np.repeat(sizes.cumsum() - sizes, sizes)
+        places = slots[self.order].astype(np.int64) * (len(slots) + reach) + self.order
+        self.earlier = np.arange(len(slots)) - np.searchsorted(places, places - reach)
 
     def usual(self, values: np.ndarray, span: int) -> np.ndarray:
-        """For each bar, the mean value of the `span` bars before it in its slot; 0 where there is none."""
+        """For each bar, the mean of the `span` bars before it in its slot; failing that, of a day's bars lately."""
         padded = np.concatenate([values, np.zeros(len(self.order) - len(values))])
         sums, count = np.concatenate([[0], padded[self.order].cumsum()]), np.minimum(self.earlier, span)
         means = np.empty(len(self.order))
         means[self.order] = (sums[:-1] - sums[np.arange(len(count)) - count]) / np.maximum(count, 1)
+        alone = self.order[count == 0]
+        means[alone] = Running(padded).mean((alone - LONGEST_HORIZON).clip(0), 24)[:, 0]
         return means
