@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from foldcast.errors import DataError, describe
@@ -70,7 +71,12 @@ class Backfill:
         member, asset_class = self.members[name], plan.instrument.asset_class
         if (wanted := plan.wanted(member)).is_empty():
             self.run.notice("missing", plan.symbol, f"too little history: {name} needs {member.min_bars} bars")
-        elif versions is None:
+            return
+        covered = pl.Series(np.asarray(member.covers(plan.history, plan.symbol, wanted["origin_ts"])))
+        if not covered.all():
+            self.run.notice("missing", name, member.uncovered)
+        wanted = wanted.filter(covered)
+        if versions is None:
             yield None, wanted
         elif in_force(versions, asset_class, self.run.as_of):
             yield from split_by_version(wanted, versions, asset_class)

@@ -92,7 +92,7 @@ class Run:
         folder = self.workspace.cache / task.name / job.key
         refresh = (self.forced if refresh is None else refresh) or not is_sound(folder)
         cached = task.with_options(result_storage=self.workspace.cache / "records", refresh_cache=refresh)
-        future = self.session.workers.submit(cached, parameters={"call": Call(job, folder)})
+        future = self.session.workers.submit(cached, parameters={"call": Call(job, folder, done=not refresh)})
         self._folders[future] = folder
         return future
 

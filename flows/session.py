@@ -28,13 +28,14 @@ _active: ContextVar["Session | None"] = ContextVar("session", default=None)
 class Session:
     """Shared by a flow and the stages that it calls."""
 
-    def __init__(self, workspace: Workspace, store: Store, as_of: datetime, resources: ExitStack) -> None:
+    def __init__(
+        self, workspace: Workspace, store: Store, as_of: datetime, scheduled: bool, resources: ExitStack
+    ) -> None:
         self.workspace, self.store, self.as_of, self._resources = workspace, store, as_of, resources
         self.run_id = uuid.uuid4().hex
         self.notices: list[runs.Notice] = []
         self.is_current = datetime.now(UTC) - as_of <= timedelta(hours=workspace.settings.run.live_hours)
-        context = FlowRunContext.get()
-        self.is_scheduled = bool(context and context.flow_run and context.flow_run.auto_scheduled)
+        self.is_scheduled = scheduled
         # Late runs do not queue in order. One that was overtaken adds its rows, but leaves the morning page alone.
         self.is_overtaken = self.is_scheduled and runs.has_later_run(store, as_of)
 
@@ -60,10 +61,11 @@ def open_session(folder: Path | str, as_of: datetime | None) -> Iterator[Session
     if (outer := _active.get()) and outer.workspace.root == workspace.root:
         yield outer
         return
-    hooks, as_of = workspace.settings.notify, _resolve(as_of)
+    scheduled = None if as_of else _scheduled_time()
+    hooks, as_of = workspace.settings.notify, _not_future(as_of or scheduled or datetime.now(UTC))
     try:
         with workspace.writer(as_of) as store, ExitStack() as resources:
-            session = Session(workspace, store, as_of, resources)
+            session = Session(workspace, store, as_of, scheduled is not None, resources)
             resources.callback(_active.reset, _active.set(session))
             with _recorded(session):
                 yield session
@@ -90,15 +92,22 @@ def _recorded(session: Session) -> Iterator[None]:
     runs.finish_run(session.store, session.run_id, *runs.outcome_of(session.notices))
 
 
-def _resolve(as_of: datetime | None) -> datetime:
-    """The time asked for, else the time the run was scheduled for, else now."""
-    now, context = datetime.now(UTC), FlowRunContext.get()
-    if as_of is None:
-        scheduled = context.flow_run.expected_start_time if context and context.flow_run else None
-        return min(datetime.fromtimestamp(scheduled.timestamp(), UTC), now) if scheduled else now
-    if utc(as_of) > now + timedelta(minutes=1):
-        raise ConfigError(f"the as-of time {utc(as_of):%Y-%m-%d %H:%M} UTC is in the future")
-    return datetime.fromtimestamp(utc(as_of).timestamp(), UTC)
+def _scheduled_time() -> datetime | None:
+    """When a deployment's run was meant to start."""
+    context = FlowRunContext.get()
+    run = context.flow_run if context else None
+    return (
+        min(run.expected_start_time, datetime.now(UTC))
+        if run and run.deployment_id and run.expected_start_time
+        else None
+    )
+
+
+def _not_future(instant: datetime) -> datetime:
+    instant = datetime.fromtimestamp(utc(instant).timestamp(), UTC)  # a plain datetime, whatever Prefect passed
+    if instant > datetime.now(UTC):
+        raise ConfigError(f"the as-of time {instant:%Y-%m-%d %H:%M} UTC is in the future")
+    return instant
 
 
 def _task_runner(settings: RunSettings) -> TaskRunner:

@@ -62,8 +62,8 @@ def open_run(
     """Hold the workspace for one stage, and record how the stage went."""
     with open_session(workspace, as_of) as session:
         settings = session.workspace.settings
-        _require_known("symbol", symbols, list(settings.symbols))
-        _require_known("member", members, [*settings.forecast.stacked, BASELINE])
+        require_known("symbol", symbols, list(settings.symbols))
+        require_known("member", members, [*settings.forecast.stacked, BASELINE])
         run, start = Run(session, name, force, sorted(symbols), sorted(members)), time.perf_counter()
         try:
             yield run
@@ -76,7 +76,7 @@ def open_run(
         _record(run, time.perf_counter() - start)
 
 
-def _require_known(kind: str, asked: Sequence[str], known: list[str]) -> None:
+def require_known(kind: str, asked: Sequence[str], known: list[str]) -> None:
     if unknown := [name for name in asked if name not in known]:
         raise ConfigError(f"foldcast.toml has no {kind} {', '.join(unknown)}: choose from {', '.join(known)}")
 

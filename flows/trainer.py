@@ -14,7 +14,7 @@ from foldcast.errors import DataError, describe
 from foldcast.files import replacing
 from foldcast.flows.run import Run
 from foldcast.forecasters import refits
-from foldcast.forecasters.protocol import Fit, Member, TrainedMember, Training
+from foldcast.forecasters.protocol import PLANNED_AHEAD, Fit, Member, TrainedMember, Training
 from foldcast.forecasters.registry import canary_pair, recipe
 from foldcast.forecasters.versions import Slot, Version, in_force, version_name
 from foldcast.keys import digest, seed
@@ -77,7 +77,7 @@ class Trainer:
             self.recipes[name],
             training.seed,
             {symbol: [item, history.bars(symbol)] for symbol, item in history.instruments.items()},
-            history.releases.filter(pl.col("ts") <= cutoff),
+            history.releases.filter(pl.col("ts") <= cutoff + PLANNED_AHEAD),
             [parent and parent.checksum for parent in parents],
         )
         job = Job(str(slot), key, {"member": self.members[name], "training": training})

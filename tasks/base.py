@@ -26,8 +26,8 @@ class Job:
 class Call:
     """A job and its folder. Not a dataclass, so that Prefect does not search the inputs for futures."""
 
-    def __init__(self, job: Job, folder: Path) -> None:
-        self.job, self.folder = job, folder
+    def __init__(self, job: Job, folder: Path, done: bool) -> None:
+        self.job, self.folder, self.done = job, folder, done
 
     def __repr__(self) -> str:
         return self.job.name
@@ -45,10 +45,11 @@ def compute_task(work: Callable[..., None]) -> Task:
     """Make `work(folder, **inputs)` a cached, retryable task. Its folder appears only when it has succeeded."""
 
     def run(call: Call) -> str:
-        with replacing(call.folder) as draft:
-            draft.mkdir()
-            work(draft, **call.job.inputs)
-            seal(draft)
+        if not call.done:  # a killed run can leave an output that Prefect has no record of
+            with replacing(call.folder) as draft:
+                draft.mkdir()
+                work(draft, **call.job.inputs)
+                seal(draft)
         return call.job.key
 
     run.__qualname__ = f"{work.__name__}_task"

@@ -68,6 +68,14 @@ class Workspace:
                 if opened and not Path(f"{self.database}.wal").exists():
                     _copy(self.database, self.snapshot)
 
+    def is_busy(self) -> bool:
+        """Whether a writer holds the lock at this moment."""
+        try:
+            with FileLock(self.state / "writer.lock", blocking=False):
+                return False
+        except Timeout:
+            return True
+
     def check_format(self) -> None:
         """Refuse a workspace from a newer release before anything in it is touched."""
         if self.snapshot.is_file():

@@ -41,3 +41,9 @@ def load_settings(path: Path) -> Settings:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}") from None
     return validate(Settings, values, str(path))
+
+
+def save_settings(settings: Settings, path: Path) -> None:
+    import tomlkit
+
+    path.write_text(tomlkit.dumps(settings.model_dump(mode="json", exclude_unset=True, exclude_none=True)), "utf-8")

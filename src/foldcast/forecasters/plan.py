@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from foldcast.config.forecast import ForecastSettings
-from foldcast.forecasters.protocol import Member, Window
+from foldcast.forecasters.protocol import PLANNED_AHEAD, Member, Window
 from foldcast.forecasters.random_walk import RandomWalk, trailing_sigma
 from foldcast.keys import seed
 from foldcast.market.history import History
@@ -58,11 +58,11 @@ class SymbolPlan:
 
     @cached_property
     def _release_keys(self) -> np.ndarray:
-        """Of the releases published by each origin, and of those planned up to its furthest target."""
+        """Of the releases published by each origin, and of those planned around its targets."""
         releases = self.history.releases.filter(pl.col("symbol").fill_null(self.symbol) == self.symbol)
         planned = releases.filter("scheduled").select("ts", "event_type", "headline", "impact")
         ends = self.targets.group_by("origin_ts", maintain_order=True).agg(pl.col("target_ts").max())["target_ts"]
-        return _known_by(releases, "ts", self.origins["origin_ts"]) + _known_by(planned, "ts", ends)
+        return _known_by(releases, "ts", self.origins["origin_ts"]) + _known_by(planned, "ts", ends + PLANNED_AHEAD)
 
     @cached_property
     def _leader_keys(self) -> np.ndarray:

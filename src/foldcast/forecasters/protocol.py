@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -14,6 +14,7 @@ from foldcast.config.data import Instrument
 from foldcast.market.history import History
 
 LEVELS = (0.1, 0.5, 0.9)
+PLANNED_AHEAD = timedelta(days=14)  # how far past a target or cut-off the keys cover the planned releases
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,15 @@ class Member:
     trained_through: datetime | None = None  # of pretrained weights; earlier rows stay out of stacking and verdicts
     uses_releases: bool = False  # whether a change to these makes its forecasts out of date
     uses_leaders: bool = False
+    uncovered: str = "it cannot work there"  # why `covers` turns origins down
 
     def identity(self) -> Any:
         """The settings and code behind the output, as parts of a key. Loads no heavy library."""
         return None
+
+    def covers(self, history: History, symbol: str, origins: pl.Series) -> ArrayLike:
+        """Which origins the member can forecast. At the others it is recorded as missing."""
+        return [True] * len(origins)
 
 
 class TrainedMember(Member):

@@ -53,7 +53,7 @@ def _member(name: str, settings: Settings, root: Path) -> Member:
     if name in KRONOS:
         return kronos_member(name, settings, root)
     if name == "chronos-2":
-        return Chronos(settings.chronos)
+        return Chronos(settings.chronos, root)
     if name == "volatility":
         return Volatility(settings.volatility)
     if name == BASELINE:
