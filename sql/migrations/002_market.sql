@@ -31,7 +31,8 @@ CREATE TABLE series (
     recipe VARCHAR NOT NULL,            -- key of the settings it was read with
     read_through TIMESTAMPTZ NOT NULL,
     last_closed_at TIMESTAMPTZ NOT NULL,
-    overdue_at TIMESTAMPTZ              -- the scheduled close whose absence makes it stale
+    overdue_at TIMESTAMPTZ,             -- the scheduled close whose absence makes it stale
+    on_schedule DOUBLE NOT NULL         -- the share of its newest bars that the calendar expects
 );
 
 CREATE TABLE bar_files (
@@ -58,6 +59,15 @@ CREATE TABLE gap_list (
     first_ts TIMESTAMPTZ NOT NULL,
     last_ts TIMESTAMPTZ NOT NULL,
     bars BIGINT NOT NULL,
+    known_at TIMESTAMPTZ NOT NULL
+);
+
+-- A stock that opens at a simple fraction or multiple of its last close.
+CREATE TABLE suspected_split_list (
+    symbol VARCHAR NOT NULL,
+    timeframe VARCHAR NOT NULL,
+    ts TIMESTAMPTZ NOT NULL,
+    ratio DOUBLE NOT NULL,
     known_at TIMESTAMPTZ NOT NULL
 );
 

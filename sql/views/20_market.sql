@@ -19,3 +19,5 @@ CREATE OR REPLACE VIEW gaps AS SELECT * FROM gap_list WHERE known_at <= as_of();
 CREATE OR REPLACE VIEW rejects AS SELECT * FROM rejected_rows WHERE known_at <= as_of();
 
 CREATE OR REPLACE VIEW restatements AS SELECT * FROM restatement_list WHERE known_at <= as_of();
+
+CREATE OR REPLACE VIEW suspected_splits AS SELECT * FROM suspected_split_list WHERE known_at <= as_of();

@@ -1,5 +1,6 @@
 """Where bars and releases come from."""
 
+from datetime import date
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -29,6 +30,7 @@ class Instrument(FileFormat):
     source: str = "files"  # or "yahoo", or the ccxt name of an exchange
     ticker: str | None = None  # the source's name for it, where that differs
     files: str | None = None  # a pattern under [data] bars, where the files are not named after the symbol
+    splits: dict[date, PositiveFloat] = {}  # new shares for each old one, for bars that are not adjusted
     leader: Leader | None = None
     forecast: bool = True
     retired: bool = False
