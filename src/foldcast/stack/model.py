@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -44,15 +45,22 @@ class Stack:
             branch=pl.Series(np.where(unsure, "widest", "blend"), dtype=pl.String),
         )
 
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return {"labels": self.labels, "rule": self.rule, "rounds": self.weight_head.rounds, **vars(self.regimes)}
+
     def sample(self, rows: pl.DataFrame) -> Sample:
         x = features(rows, self.members, self.regimes, self.settings.classic)
         return Sample(x, member_quantiles(rows, self.members), rows["y"].to_numpy())
 
 
-def fit_stack(table: pl.DataFrame, members: Sequence[str], settings: StackSettings, as_of: datetime) -> Stack:
+def fit_stack(
+    table: pl.DataFrame, members: Sequence[str], settings: StackSettings, as_of: datetime, *, direction: bool = True
+) -> Stack:
     """Fit on the rows of a wide table whose labels were known at `as_of`.
 
     The newest of them are held out, to stop the weight head, calibrate the direction head and choose the rule.
+    Without `direction`, only the weights are fitted.
     """
     settings = settings.resolved()
     past = known(with_any(table, members), as_of).tail(settings.max_labels)
@@ -64,7 +72,7 @@ def fit_stack(table: pl.DataFrame, members: Sequence[str], settings: StackSettin
         return stack
     stack = replace(stack, regimes=Regimes.of(past))
     early, late = purged_split(past)
-    return _fit_heads(stack, past, early, late) if early.any() else stack
+    return _fit_heads(stack, past, early, late, direction) if early.any() else stack
 
 
 def purged_split(past: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
@@ -84,12 +92,13 @@ def with_any(table: pl.DataFrame, members: Sequence[str]) -> pl.DataFrame:
     return with_models(table, members).filter(pl.any_horizontal(present))
 
 
-def _fit_heads(stack: Stack, past: pl.DataFrame, early: np.ndarray, late: np.ndarray) -> Stack:
+def _fit_heads(stack: Stack, past: pl.DataFrame, early: np.ndarray, late: np.ndarray, direction: bool) -> Stack:
     sample, settings = stack.sample(past), stack.settings
     train, check = sample.rows(early), sample.rows(late)
     trial = fit_weights(train, settings, settings.rounds, check)
-    stack = replace(stack, weight_head=trial, direction_head=fit_direction(train, check, settings))
-    if settings.rule == "auto":
+    if direction:
+        stack = replace(stack, weight_head=trial, direction_head=fit_direction(train, check, settings))
+    if direction and settings.rule == "auto":
         stack = replace(stack, rule=_better_rule(stack, past.filter(late)))
     kind = "weights that follow the market" if trial.rounds else "constant weights"
     final = fit_weights(sample, settings, trial.rounds)
