@@ -53,8 +53,9 @@ CREATE TABLE outer_return_records (
     outer_fold INTEGER NOT NULL,
     score_key VARCHAR NOT NULL,
     date DATE NOT NULL,
-    market VARCHAR NOT NULL,
+    market VARCHAR,  -- null for the whole book
     net DOUBLE NOT NULL,
+    untuned_net DOUBLE,  -- of the whole book under the declared settings
     cost DOUBLE NOT NULL,
     turnover DOUBLE NOT NULL,
     known_at TIMESTAMPTZ NOT NULL
@@ -62,7 +63,6 @@ CREATE TABLE outer_return_records (
 
 CREATE TABLE promotion_records (
     study VARCHAR NOT NULL,
-    outer_fold INTEGER,
     params JSON NOT NULL,
     in_force_from TIMESTAMPTZ NOT NULL
 );
@@ -90,10 +90,14 @@ CREATE TABLE verdict_records (
     days INTEGER NOT NULL,
     effective_days DOUBLE,
     revisions INTEGER NOT NULL,
+    tuning_gain DOUBLE,  -- Sharpe ratio of the tuned policy less that of the declared settings
+    tuning_gain_low DOUBLE,
+    tuning_gain_high DOUBLE,
     band_skill DOUBLE,
     band_p_value DOUBLE,
     band_finding VARCHAR,
     scored_through TIMESTAMPTZ,
+    fold_keys VARCHAR[] NOT NULL,
     score_keys VARCHAR[] NOT NULL,
     known_at TIMESTAMPTZ NOT NULL
 );

@@ -16,6 +16,9 @@ SELECT * FROM verdict_records
 WHERE known_at <= as_of()
 QUALIFY rank() OVER (ORDER BY known_at DESC, edition DESC) = 1;
 
--- The returns behind those verdicts.
+-- The searches and returns behind those verdicts: of the present revision, on the data as it now stands.
+CREATE OR REPLACE VIEW current_folds AS
+SELECT * FROM folds WHERE fold_key IN (SELECT unnest(fold_keys) FROM verdicts);
+
 CREATE OR REPLACE VIEW outer_returns AS
 SELECT * FROM outer_return_records WHERE score_key IN (SELECT unnest(score_keys) FROM verdicts);

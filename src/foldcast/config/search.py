@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from foldcast.config.base import Section
 
@@ -57,19 +57,25 @@ class EvaluationSettings(Section):
 
 
 class StudySettings(Section):
-    """The [studies.NAME] table, where NAME is `stack` or a pool's name. What is left out suits that target."""
+    """The [studies.NAME] table, where NAME is `stack` or a pool's name. A pool's study has smaller defaults."""
 
-    space: Space | None = None
+    space: Space | None = None  # by dotted key, such as "trading.min_edge"; a default space if left out
     families: dict[str, Space] = {}  # competing models: each adds its own dimensions and gets all of `trials`
     method: Method = "random"
-    trials: int | None = Field(None, ge=1, le=100_000)
+    trials: int = Field(16, ge=1, le=100_000)
     halving: bool = False  # successive halving over the inner folds
-    seed: NonNegativeInt = 0
-    inner_block: Block | None = None
-    inner_folds: int | None = Field(None, ge=2)
+    seed: int = Field(0, ge=0, lt=2**31)
+    inner_block: Block = "month"
+    inner_folds: int = Field(12, ge=2)
     window_days: int | None = Field(None, ge=1, le=MAX_DAYS)  # a rolling training window; expanding if left out
     stability_penalty: NonNegativeFloat = 0.25  # lambda, without unit
     turnover_penalty: NonNegativeFloat = 0.5  # eta, in basis points for each unit of turnover
-    finalists: PositiveInt | None = None  # the best trials whose neighbours are scored
+    finalists: PositiveInt = 2  # the best trials whose neighbours are scored
     promote: Literal["better", "always", "never"] = "better"
     margin: NonNegativeFloat = 0.0  # in basis points a day, for `better`
+
+    @property
+    def spaces(self) -> dict[str, Space]:
+        """Each family's whole space, in key order. A study without families has one with no name."""
+        spaces = {name: (self.space or {}) | own for name, own in sorted((self.families or {"": {}}).items())}
+        return {name: dict(sorted(space.items())) for name, space in spaces.items() if space}

@@ -1,7 +1,7 @@
 """Settings through time: the declared ones, changed by each promoted winner from the moment it came into force."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -46,3 +46,14 @@ def with_params(settings: S, params: Params) -> S:
                 raise ConfigError(f"the searched setting '{key}' does not exist: '{part}' is not a table")
         table[name] = value
     return validate(type(settings), values, "a searched setting")
+
+
+def upcoming(past: Promotions, wanted: Promotions, used_through: datetime | None) -> Promotions:
+    """The changes to make after `used_through`, so that `past` turns into `wanted` and no used setting changes."""
+    due = list(wanted.changes)
+    current: Params = {}
+    if used_through is not None:
+        soonest, current = used_through + timedelta(microseconds=1), past.at(used_through)
+        due = [(soonest, wanted.at(soonest)), *(change for change in due if change[0] > soonest)]
+    before = [current, *(params for _, params in due)]
+    return Promotions(tuple(change for change, last in zip(due, before, strict=False) if change[1] != last))
