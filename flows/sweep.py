@@ -17,6 +17,7 @@ from foldcast.files import replacing
 from foldcast.flows.stage import Folder
 from foldcast.report.page import write_report
 from foldcast.search.folds import Fold
+from foldcast.search.trial import Trial
 from foldcast.store import ledger
 from foldcast.store.database import Store
 from foldcast.store.runs import last_as_of
@@ -102,21 +103,22 @@ def _work(place: Workspace, search: Sweep, count: int | None, mirror: Mirror | N
 def _publish(place: Workspace, search: Sweep) -> None:
     """Write the predictions, merge every worker's ended trials into the ledger, and rewrite the report."""
     search.write_predictions(_predictions(place, search))
+    trials = search.trials()
     with place.writer() as store:
         with store.transaction():
-            _record(store, search)
+            _record(store, search, trials)
         as_of = last_as_of(store)
         with store.as_of(as_of):
             write_report(place, store, as_of)
 
 
-def _record(store: Store, search: Sweep) -> None:
+def _record(store: Store, search: Sweep, trials: list[Trial]) -> None:
     study, table, fold = PREFIX + search.config.name, search.table, None
     revision = ledger.declare(store, study, search.declaration)
     seen, holdout = table.span(table.split.train, table.split.validation), table.span(table.split.holdout)
     if seen and holdout:
         fold = ledger.record_fold(store, study, revision, Fold(*seen, *holdout))
-    ledger.record_trials(store, study, revision, search.trials(), fold, known_at=holdout and holdout[1])
+    ledger.record_trials(store, study, revision, trials, fold, known_at=holdout and holdout[1])
 
 
 def _predictions(place: Workspace, search: Sweep) -> Path:

@@ -148,7 +148,9 @@ def _parallel(trials: list[Trial], metric: Metric) -> Chart:
 def _axis(name: str, values: list[Any]) -> dict[str, Any]:
     levels = sorted(set(values))
     if is_numeric(values):
-        return {"label": name, "values": values} | ({"tickvals": levels} if len(levels) <= 6 else {})
+        return {"label": name, "values": values} | (
+            {"tickvals": levels} if len(levels) <= min(6, len(values) / 2) else {}
+        )
     places = [levels.index(value) for value in values]
     return {"label": name, "values": places, "tickvals": list(range(len(levels))), "ticktext": levels}
 

@@ -34,11 +34,13 @@ def load_sweeps(store: Store, limit: int) -> list[StoredSweep]:
 
 
 def _trials(store: Store, study: str, revision: int) -> list[Trial]:
+    """Only trials that took the lead come with their correlation by era."""
     rows = store.query(
         """
         SELECT number, family, state, objective, seconds, error, params::VARCHAR AS params,
-            metrics::VARCHAR AS metrics, periods, returns
-        FROM trials WHERE study = $study AND revision = $revision ORDER BY family, number
+            metrics::VARCHAR AS metrics, if(led, periods, []) AS periods, if(led, returns, []) AS returns
+        FROM (SELECT *, json_exists(metrics, '$.holdout') AS led FROM trials)
+        WHERE study = $study AND revision = $revision ORDER BY family, number
         """,
         study=study,
         revision=revision,
@@ -47,7 +49,6 @@ def _trials(store: Store, study: str, revision: int) -> list[Trial]:
 
 
 def _trial(row: dict[str, Any]) -> Trial:
-    returns = dict(zip(row.pop("periods"), row["returns"], strict=True))
-    return Trial(
-        **row | {"params": json.loads(row["params"]), "metrics": json.loads(row["metrics"]), "returns": returns}
-    )
+    row["returns"] = dict(zip(row.pop("periods"), row["returns"], strict=True))
+    row.update(params=json.loads(row["params"]), metrics=json.loads(row["metrics"]))
+    return Trial(**row)

@@ -15,10 +15,10 @@ _TAIL = 1e-9
 def dimension(parameter: Parameter) -> Dimension:
     """Lists and whole numbers are drawn as they are. Anything else is drawn as a quantile."""
     if parameter.distribution == "int_uniform":
-        return Dimension(low=int(parameter.min), high=int(parameter.max))
+        return Dimension.model_validate({"low": int(parameter.min), "high": int(parameter.max)})
     if parameter.grid is not None:
-        return Dimension(values=tuple(parameter.grid))
-    return Dimension(low=_TAIL, high=1 - _TAIL)
+        return Dimension.model_validate(parameter.grid)
+    return Dimension.model_validate({"low": _TAIL, "high": 1 - _TAIL})
 
 
 def decode(parameter: Parameter, drawn: Any) -> Any:

@@ -7,6 +7,8 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+FEW_LEVELS = 8
+
 
 @dataclass(frozen=True)
 class EraScores:
@@ -37,7 +39,7 @@ class EraScores:
 
 def spearman(rows: pl.DataFrame) -> EraScores:
     """Spearman's correlation in each era of a frame with `era`, `prediction` and `target`."""
-    return _score(rows, lambda prediction, target: (_centred_ranks(prediction), _centred_ranks(target)))
+    return _score(rows, lambda prediction, target: (_centred_ranks(prediction), _target_ranks(target)))
 
 
 def numerai_corr(rows: pl.DataFrame) -> EraScores:
@@ -88,9 +90,24 @@ def _centred_ranks(values: np.ndarray) -> np.ndarray:
     if changes.all():
         ranks[order] = np.arange((1 - size) / 2, size / 2)
     else:
-        edges = np.concatenate(([0], changes.nonzero()[0] + 1, [size]))
-        ranks[order] = ((edges[:-1] + edges[1:] - size) / 2).repeat(edges[1:] - edges[:-1])
+        edges, shared = _ties(changes)
+        ranks[order] = shared.repeat(np.diff(edges))
     return ranks
+
+
+def _target_ranks(values: np.ndarray) -> np.ndarray:
+    """The same ranks. Numerai's targets take five values, and a pass for each is quicker than an argsort."""
+    ordered = np.sort(values)
+    edges, shared = _ties(ordered[1:] != ordered[:-1])
+    if len(shared) > FEW_LEVELS:
+        return _centred_ranks(values)
+    return shared.take((values >= ordered[edges[1:-1], None]).view(np.uint8).sum(axis=0, dtype=np.uint8))
+
+
+def _ties(changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The edges of the runs of equal sorted values, and each run's centred rank."""
+    edges = np.concatenate(([0], changes.nonzero()[0] + 1, [len(changes) + 1]))
+    return edges, (edges[:-1] + edges[1:] - edges[-1]) / 2
 
 
 def _stress_tails(values: np.ndarray) -> np.ndarray:

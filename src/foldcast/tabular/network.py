@@ -53,9 +53,10 @@ class _AdamW:
 
     @torch.no_grad()
     def step(self, rate: float, momentum: float) -> None:
-        state = self.values, [value.grad for value in self.values], self.means, self.squares, [], self.steps
+        gradients = [value.grad for value in self.values]
         settings = {"lr": rate, "beta1": momentum, "beta2": 0.99, "eps": 1e-5, "weight_decay": self.decay}
-        adamw(*state, **settings, fused=True, amsgrad=False, maximize=False)
+        plain = {"fused": True, "amsgrad": False, "maximize": False}
+        adamw(self.values, gradients, self.means, self.squares, [], self.steps, **settings, **plain)
 
 
 class Learner:

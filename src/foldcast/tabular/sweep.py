@@ -75,7 +75,7 @@ class Sweep:
             seed=SEED,
             budget=config.run_cap and len(range(families.index(family), config.run_cap, len(families))),
             folder=self.folder / family,
-            pruner=config.early_terminate and HyperbandRule(config.early_terminate, config.metric.sign),
+            pruner=HyperbandRule(config.early_terminate, config.metric.sign) if config.early_terminate else None,
             maximize=config.metric.goal == "maximize",
             family=family,
             data_through=seen and seen[1],
