@@ -38,7 +38,7 @@ class Backfill:
 
     def forecast(self, names: list[str]) -> None:
         """A member that fails on some batches keeps the rest, and holds up no other member."""
-        work = _interleaved([self._work(name) for name in names])
+        work = _interleaved([self.work(name) for name in names])
         if not work:
             return
         log.info("Forecasting %s windows with %s", f"{sum(w.batch.origins.height for w in work):,}", ", ".join(names))
@@ -50,7 +50,8 @@ class Backfill:
             rows = pl.concat(self._with_targets(symbol, pl.concat(parts)) for symbol, parts in results.items())
             append_predictions(self.run.store, rows.sort("origin_ts", "symbol", "model_name", "horizon"))
 
-    def _work(self, name: str) -> list[Work]:
+    def work(self, name: str) -> list[Work]:
+        """The batches that a member has yet to forecast."""
         member, key = self.members[name], self.recipes[name]
         versions = load_versions(self.run.store, name, key) if isinstance(member, TrainedMember) else None
         stored = {} if self.run.forced else stored_keys(self.run.store, name)

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from foldcast.config.settings import Settings
 from foldcast.files import replacing
 from foldcast.report.blocks import PALETTE, Chart, Section
@@ -44,12 +46,16 @@ def render(sections: list[Section], **about: Any) -> str:
     from plotly.offline import get_plotlyjs
 
     templates = Environment(loader=PackageLoader("foldcast.report"), autoescape=True, trim_blocks=True)
-    templates.filters.update(cell=cell, figure=_figure, kind=lambda block: type(block).__name__)
+    templates.filters.update(cell=cell, figure=_figure, numeric=_numeric, kind=lambda block: type(block).__name__)
     return templates.get_template("page.html").render(sections=sections, plotly=get_plotlyjs(), **about)
 
 
 def _figure(chart: Chart) -> dict[str, Any]:
     return for_plotly(plain({"data": chart.traces, "layout": {"colorway": PALETTE, **chart.layout}}))
+
+
+def _numeric(rows: pl.DataFrame) -> set[str]:
+    return {name for name, kind in rows.schema.items() if kind.is_numeric()}
 
 
 def _write(path: Path, text: str) -> Path:

@@ -2,8 +2,8 @@ const HOUR = 3600e3;
 
 function ago(time) {
   const hours = (Date.now() - Date.parse(time)) / HOUR;
-  if (hours < 2) return `${Math.max(0, Math.round(hours * 60))} minutes ago`;
-  return hours < 48 ? `${Math.round(hours)} hours ago` : `${Math.round(hours / 24)} days ago`;
+  const [count, unit] = hours < 2 ? [hours * 60, "minute"] : hours < 48 ? [hours, "hour"] : [hours / 24, "day"];
+  return new Intl.RelativeTimeFormat("en").format(-Math.round(count), unit);
 }
 
 function showAge() {
