@@ -1,14 +1,20 @@
 import json
 import shutil
+import tomllib
 
 import numpy as np
 import polars as pl
 import pytest
 
-from foldcast.config.settings import save_settings
+from foldcast.config.settings import Settings, save_settings
+from foldcast.config.stack import StackSettings, TradingSettings, VolatilitySettings
+from foldcast.report import serving, skill
+from foldcast.report.page import render
 from foldcast.search.promotion import with_params
 from foldcast.stack.today import latest_forecasts
+from foldcast.store.stack import stacked_members
 from foldcast.workspace import Workspace
+from tests.docs import ROOT, examples
 from tests.support import END, assert_same, at, computed, findings, market, query, run, small_workspace
 
 STAGES = ["ingest", "train", "forecast", "label", "stack"]
@@ -107,3 +113,61 @@ def test_a_new_trading_rule_revises_positions_and_keeps_the_old_ones(copy):
     assert len(after) == len(before)
     assert after["position"].abs().max() == 0.5
     assert query(copy, "FROM positions", at("2023-05-01"))["position"].abs().max() == 1
+
+
+def sections(workspace, **params):
+    with workspace.reader(END) as store:
+        return [module.section(store, with_params(workspace.settings, params), END) for module in (skill, serving)]
+
+
+def test_the_report_scores_every_rival_as_the_store_does(finished):
+    found = sections(finished)
+    table = found[0].data["skill"].filter(horizon="1h")
+    rivals = {
+        "served",
+        "ensemble",
+        "always blend",
+        "confidence rule",
+        "equal weights",
+        "drift",
+        "fitted",
+        "random-walk",
+    }
+    assert set(table["model"]) == rivals
+    assert set(found[0].data["contributions"]["member"]) == {"drift", "fitted"}
+    sql = "SELECT model_name, sum(pinball) FROM signal_evaluations WHERE horizon = '1h' AND origin_kind <> 'latest'"
+    totals = dict(query(finished, f"{sql} GROUP BY 1").rows())
+    assert table.filter(model="drift")["loss"].item() == pytest.approx(totals["drift"] / totals["random-walk"])
+    assert "Mean weight in each regime" in render(found, workspace="test", note="", as_of=END, generated_at=END)
+
+
+def test_the_report_hides_the_reserve(finished):
+    def shown(days):
+        section = sections(finished, **{"evaluation.reserve_days": days})[1]
+        blocks = section.blocks[-1].options["crypto 1d"]
+        curves = [block for block in blocks if getattr(block, "caption", "").startswith("Equity")]
+        return curves and curves[0].traces[0]["x"].max(), section.data["gate"].drop_nulls("ensemble_sharpe")
+
+    last, gate = shown(20)
+    assert last <= at("2023-04-20").date()
+    assert set(gate["decided_at"]) == {at("2023-04-01")}
+    last, gate = shown(90)
+    assert not last
+    assert gate.is_empty()
+
+
+def test_the_manual(finished, monkeypatch):
+    monkeypatch.chdir(finished.root)
+    for code in examples("serving.md", "python"):
+        exec(code, {})
+    for sql in examples("serving.md", "sql"):
+        assert query(finished, sql).height
+    classic, trading = (
+        Settings.model_validate({"forecast": {"start": END}} | tomllib.loads(text))
+        for text in examples("serving.md", "toml")
+    )
+    assert stacked_members(classic) == ("kronos-base", "kronos-event", "chronos-2")
+    assert trading.trading.costs == {"crypto": 0.0005, "forex_commodity": 0.00015, "equity": 0.0002}
+    page = (ROOT / "docs/serving.md").read_text(encoding="utf-8")
+    for name, default in [*StackSettings(), *TradingSettings(), *VolatilitySettings()]:
+        assert f"| `{name}` | " + (f"`{json.dumps(default)}`" if default not in (None, {}) else "") in page

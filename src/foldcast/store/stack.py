@@ -42,3 +42,9 @@ def load_tables(store: Store, settings: Settings, as_of: datetime) -> dict[tuple
     table = with_models(wide_table(predictions.with_columns(asset_class=classes), labels, states), models)
     ordered = table.select(sorted(table.columns))
     return dict(sorted(ordered.partition_by("asset_class", "horizon", as_dict=True).items()))
+
+
+def asset_classes(settings: Settings) -> pl.DataFrame:
+    """symbol and asset_class of the symbols that are forecast, for a query to join."""
+    rows = [(symbol, item.asset_class) for symbol, item in settings.symbols.items() if item.forecast]
+    return pl.DataFrame(rows, {"symbol": pl.String, "asset_class": pl.String}, orient="row")
