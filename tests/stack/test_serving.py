@@ -68,8 +68,16 @@ def test_release_hours_are_calibrated_apart():
     release = np.arange(5000) % 10 == 0
     context = pl.Series(np.where(release, '{"releases":["CPI"]}', '{"releases":[]}'))
     rows = calibrate(walk(5000, np.where(release, 3, 1)).with_columns(event=release, event_context=context), SETTINGS)
-    for event in (True, False):
-        assert coverage(rows[1500:].filter(event=event)) == pytest.approx(0.8, abs=0.04)
+    for event, aim in ((True, 0.83), (False, 0.8)):
+        assert coverage(rows[1500:].filter(event=event)) == pytest.approx(aim, abs=0.04)
+
+
+def test_a_few_quiet_releases_do_not_narrow_the_band():
+    cautious, plain = AdaptiveQuantile(0, caution=0.1), AdaptiveQuantile(0)
+    for score in [-0.3] * 17 + [0.2] * 2:
+        cautious.learn(score, score > 0)
+        plain.learn(score, score > 0)
+    assert plain.widening() < cautious.widening() == 0
 
 
 def test_a_label_moves_no_band_before_it_is_known():

@@ -36,8 +36,8 @@ class StackSettings(Section):
     gate_patience: PositiveInt = 2  # refits in a row at which the ensemble must pass before it serves
     gate_min_days: int = Field(40, ge=10)
     calibrate: bool = True
-    conformal_step: float = Field(0.002, ge=0, le=0.5)
-    release_conformal_step: float = Field(0.01, ge=0, le=0.5)
+    conformal_step: float = Field(0.001, ge=0, le=0.5)
+    release_conformal_step: float = Field(0.005, ge=0, le=0.5)
 
     def resolved(self) -> "StackSettings":
         """These settings with what `classic` implies filled in."""
