@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.optim.adamw import adamw
 
 from foldcast.config.sweep import NetworkParameters
-from foldcast.tabular.table import EraTable
+from foldcast.tabular.table import CHUNK_ROWS, EraTable
 
 MOMENT_ROWS = 50_000
 
@@ -146,5 +146,9 @@ def _moments(table: EraTable, rows: np.ndarray) -> tuple[torch.Tensor, torch.Ten
 
 @torch.inference_mode()
 def _predict(network: Network, table: EraTable, rows: np.ndarray) -> np.ndarray:
+    """Reuses its buffers: small results kept between large temporaries fragment the heap."""
     network.eval()
-    return torch.cat([network(torch.from_numpy(chunk).float()) for chunk in table.chunks(rows)]).numpy()
+    prediction, inputs = torch.empty(len(rows)), torch.empty(CHUNK_ROWS, len(table.names))
+    for part, chunk in zip(prediction.split(CHUNK_ROWS), table.chunks(rows), strict=True):
+        part.copy_(network(inputs[: len(chunk)].copy_(torch.from_numpy(chunk))))
+    return prediction.numpy()

@@ -12,7 +12,7 @@ from foldcast.errors import DataError, SourceError
 from foldcast.files import replacing
 from foldcast.tabular.table import EraTable, split_eras
 
-BLOCK_COLUMNS = 64  # read at a time: a cache line of each row
+BLOCK_COLUMNS = 32  # read at a time, so that the file is never in memory beside the table
 SAMPLE_ROWS = 50_000
 LEVELS = 255
 

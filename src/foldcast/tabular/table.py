@@ -14,7 +14,7 @@ from foldcast.errors import DataError
 from foldcast.keys import digest
 
 log = logging.getLogger(__name__)
-CHUNK_ROWS = 4096
+CHUNK_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class EraTable:
         return digest(self.names, labels, [digest(chunk) for part in parts for chunk in self.chunks(part)])
 
     def chunks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """The features of `rows`, a few thousand at a time, so that the table is never copied whole."""
+        """The features of `rows`, a thousand at a time, so that the table is never copied whole."""
         for start in range(0, len(rows), CHUNK_ROWS):
             yield self.features[rows[start : start + CHUNK_ROWS]]
 

@@ -1,6 +1,7 @@
 """Train either family epoch by epoch, and keep the epoch with the lowest validation loss."""
 
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
@@ -70,4 +71,6 @@ def squared_error(prediction: np.ndarray, target: np.ndarray) -> float:
 
 def _module(family: Family) -> ModuleType:
     """Each family's library loads only when that family is used."""
+    # OpenMP's threads spin as they wait, which triples a trial's cost when another run shares the cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     return import_module(f"foldcast.tabular.{_MODULES[family]}")
