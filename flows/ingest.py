@@ -3,8 +3,7 @@
 from foldcast.errors import ConfigError
 from foldcast.flows.run import Run
 from foldcast.flows.stage import stage
-from foldcast.store.health import series_notices
-from foldcast.store.ingest import load, plan, save_instruments
+from foldcast.store.ingest import load, plan, review, save_instruments
 from foldcast.store.releases import load_releases
 from foldcast.tasks.ingest import Order, collect_bars
 
@@ -20,12 +19,6 @@ def ingest(run: Run) -> None:
         save_instruments(store, settings.symbols)
         notices += load(store, requests, lambda one: run.session.workers.submit(collect_bars, {"order": Order(one)}))
         notices += load_releases(store, settings.data, root, run.as_of)
-    failed = {notice.subject for notice in notices if notice.level == "failed"}
     run.computed, run.cached = len(requests), len(run.only_symbols or settings.symbols) - len(requests)
-    for notice in series_notices(store, settings, run.as_of):
-        if notice.subject in (run.only_symbols or settings.symbols) and (
-            notice.subject not in failed or notice.level == "stale"
-        ):
-            notices.append(notice)
-    for notice in notices:
+    for notice in review(store, settings, run.as_of, notices, run.only_symbols):
         run.notice(*notice)

@@ -19,14 +19,16 @@ MINUTE = "%Y-%m-%d %H:%M"
 def status(workspace: WorkspaceOption = Path(), as_of: AsOfOption = None) -> None:
     """Show the last run, the state of each series, the empty event channels and any notices."""
     from foldcast.store.health import empty_channels, series_health
+    from foldcast.store.runs import last_as_of
     from foldcast.workspace import Workspace
 
     space = Workspace(workspace)
-    settings, now = space.settings, as_of or datetime.now(UTC)
+    settings = space.settings
     if not space.snapshot.is_file():
         typer.echo(f"No run yet: `foldcast run` will load the {len(settings.symbols)} symbols in {space.config}")
         return
     with space.reader(as_of) as store:
+        now = as_of or last_as_of(store)
         parts = [
             _last_run(store),
             f"Series as of {now:{MINUTE}} UTC\n{_table(series_health(store, settings, now))}",
@@ -42,6 +44,8 @@ def _last_run(store: "Store") -> str:
         return "No run yet"
     outcome, started, as_of, message = last.row(0)
     line = f"Last run: {outcome}, started {started:{MINUTE}} UTC, as of {as_of:{MINUTE}} UTC"
+    if (days := (datetime.now(UTC) - as_of).days) > 1:
+        line += f" ({days} days ago: nothing here is newer)"
     return f"{line}\n  {message}" if message else line
 
 

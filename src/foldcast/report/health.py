@@ -27,7 +27,7 @@ def section(store: Store, settings: Settings, as_of: datetime) -> Section | None
             blocks.append(Table(caption, rows, folded=True))
     if channels:
         blocks.append(Text(f"The event member has no data for: {', '.join(channels)}."))
-    return Section("Data", blocks, {"series": series, "empty_event_channels": channels})
+    return Section("Data", blocks, {"data_health": series, "empty_event_channels": channels})
 
 
 def _summary(series: pl.DataFrame) -> Text:

@@ -19,6 +19,7 @@ from foldcast.market.symbols import bar_files, symbol_key
 from foldcast.progress import progress
 from foldcast.store.bars import Series
 from foldcast.store.database import Store
+from foldcast.store.health import series_notices
 from foldcast.store.runs import Notice
 
 _READ_AHEAD = 3  # symbols held in memory at once
@@ -154,3 +155,12 @@ def _replace_rejects(store: Store, request: Request, delivery: Delivery) -> None
     where = f"symbol = $symbol AND {again} IN (FROM read)"
     store.execute(f"DELETE FROM rejected_rows WHERE {where}", symbol=request.symbol, read=read)
     store.append("rejected_rows", rejects)
+
+
+def review(
+    store: Store, settings: Settings, as_of: datetime, notices: list[Notice], only: Sequence[str] = ()
+) -> list[Notice]:
+    """`notices`, and the standing faults of each series. A symbol that has failed is never said to have no data."""
+    failed = {notice.subject for notice in notices if notice.level == "failed"}
+    standing = (notice for notice in series_notices(store, settings, as_of) if not only or notice.subject in only)
+    return notices + [notice for notice in standing if notice.level == "stale" or notice.subject not in failed]
