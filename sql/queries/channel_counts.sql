@@ -20,5 +20,5 @@ SELECT
     (SELECT count_if(leader = 'dxy') FROM leaders) AS dxy_log_return_1h,
     (SELECT count_if(leader = 'vix') FROM leaders) AS vix_level_z,
     count_if(impact = 'high') AS is_high_impact,
-    vix_level_z AS vix_known
+    (SELECT count_if(leader = 'vix') FROM leaders) AS vix_known
 FROM releases

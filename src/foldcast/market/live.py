@@ -58,9 +58,8 @@ def download(
     bars = with_close_times(bars, item.calendar, item.timeframe)
     bars = bars.filter(pl.col("ts") >= start, pl.col("closed_at") <= through)
     if bars.is_empty() and due:
-        raise SourceError(
-            f"{item.source} sent no bars for {_span(start, through)}, though the market was open: try later, or set retired = true"
-        )
+        cause = f"{item.source} sent no bars for {_span(start, through)}, though the market was open"
+        raise SourceError(f"{cause}: try later, or set retired = true")
     return bars, rejects, _shortfall(bars, item, last_close or data.history_start or start, through)
 
 
