@@ -69,7 +69,7 @@ def test_release_hours_are_calibrated_apart():
     context = pl.Series(np.where(release, '{"releases":["CPI"]}', '{"releases":[]}'))
     rows = calibrate(walk(5000, np.where(release, 3, 1)).with_columns(event=release, event_context=context), SETTINGS)
     for event, aim in ((True, 0.83), (False, 0.8)):
-        assert coverage(rows[1500:].filter(event=event)) == pytest.approx(aim, abs=0.04)
+        assert coverage(rows.filter(event=event)) == pytest.approx(aim, abs=0.04)
 
 
 def test_a_few_quiet_releases_do_not_narrow_the_band():

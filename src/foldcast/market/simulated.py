@@ -1,8 +1,9 @@
 """Markets that need no download: `simulated` with a planted signal, `noise` with none, and the real `sp500`.
 
-Both made-up markets have real trading hours, clustered volatility, a daily rhythm and shocks at releases. The
-simulated one also passes through spells of three regimes: a steady trend, a cycle within a range, and aimless
-turbulence.
+Both made-up markets have real trading hours, clustered volatility, daily and weekly rhythms, and shocks at releases.
+The simulated one also passes through spells of three regimes, each suited to one kind of model: a trend that advances
+in waves of a new length each time, a range in which most of each move is undone two bars later, and turbulence with
+no direction.
 """
 
 from collections.abc import Iterable
@@ -23,9 +24,11 @@ from foldcast.market.history import BAR_SCHEMA, RELEASE_SCHEMA, UTC_TIME, Histor
 KINDS = ("simulated", "noise", "sp500")
 START, END = datetime(2022, 7, 1, tzinfo=UTC), datetime(2025, 1, 1, tzinfo=UTC)
 FORECAST_SHARE = 0.4  # of a made-up market's span; what comes before trains the first models
-REGIMES = ("trending", "ranging", "volatile")
+UNREST = {"trending": 0.7, "ranging": 0.45, "volatile": 2.2}  # each regime's multiple of the usual volatility
+WEEKDAYS = np.array([-0.5, 0.5, 1, 0.5, 0, -1, -1])
 SPELL_BARS = (220, 420)
-DRIFT, CYCLE = 0.45, 1.3  # in deviations of one bar
+DRIFT, WAVE = 0.4, 1.5  # of a trend, in deviations of one bar
+REBOUND = 0.85  # in a range, the share of a move that is undone two bars later
 NOTES = {
     "simulated": "Simulated market with a planted signal. These prices are made up, and real ones are far harder.",
     "noise": "Simulated market with no signal. These prices are made up, and nothing in them can be traded.",
@@ -138,14 +141,16 @@ def _bars(listing: Listing, times: pl.DataFrame, releases: pl.DataFrame, seed: i
     count = len(times)
     spells, *streams = np.random.default_rng(seed).spawn(5)
     mood, noise, gap, activity = streams[0].normal(size=(count, 4)).T
-    signal, unrest = _regimes(spells, count) if planted else (np.zeros(count), np.ones(count))
+    trend, ranging, unrest = _regimes(spells, count) if planted else (0, 0, 1)
     calm = listing.volatility * np.exp(_autoregression(0.035 * mood, 0.99))
-    rhythm = np.exp(0.35 * unrest * np.cos(2 * np.pi * (times["ts"].dt.hour().to_numpy() - 15.0) / 24))
-    sigma = calm * unrest * rhythm * _shocks(times, releases) * np.sqrt(6 / streams[1].chisquare(8, count))
+    tails = np.sqrt(6 / streams[1].chisquare(8, count))
+    sigma = calm * unrest * _rhythm(times["ts"]) ** unrest * _shocks(times, releases) * tails
+    bounce = ranging * sigma * noise
+    pull = _autoregression(bounce, 0, -REBOUND) - bounce
     reopened = (times["ts"] > times["closed_at"].shift()).fill_null(False).to_numpy()
     # Less half the variance, so that with no signal neither side of a trade gains on average.
     jump = reopened * (calm * gap - calm**2 / 2)
-    move = listing.volatility * signal + sigma * noise - sigma**2 / 2
+    move = listing.volatility * trend + pull + sigma * noise - sigma**2 / 2
     close = np.log(listing.price) + np.cumsum(jump + move)
     # The extremes of a Brownian bridge from open to close.
     reach = np.sqrt(move**2 + 2 * sigma**2 * streams[2].exponential(size=(count, 2)).T)
@@ -158,21 +163,24 @@ def _bars(listing: Listing, times: pl.DataFrame, releases: pl.DataFrame, seed: i
     )
 
 
-def _regimes(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each bar's expected return, in deviations, and its multiple of the usual volatility."""
-    signal: list[float] = []
-    unrest: list[float] = []
-    while len(signal) < count:
-        for regime in rng.permutation(REGIMES):
+def _regimes(rng: np.random.Generator, count: int) -> np.ndarray:
+    """Three rows: each bar's trend in deviations, whether it is in a range, and its unrest."""
+    spells, level = [np.zeros((3, 0))], 0.0
+    while sum(spell.shape[1] for spell in spells) < count:
+        for regime in rng.permutation(list(UNREST)):
             bar = np.arange(rng.integers(*SPELL_BARS))
-            if regime == "trending":  # back towards the first price, which keeps prices plausible
-                signal += [-DRIFT if sum(signal) > 0 else DRIFT] * len(bar)
-            elif regime == "ranging":
-                signal += list(CYCLE * np.cos(2 * np.pi * bar / rng.uniform(9, 19)))
-            else:
-                signal += [0.0] * len(bar)
-            unrest += [{"trending": 1.0, "ranging": 0.6, "volatile": 2.2}[regime]] * len(bar)
-    return np.array(signal[:count]), np.array(unrest[:count])
+            # A trend heads back towards the first price, which keeps prices plausible.
+            wave = np.copysign(DRIFT, -level) + WAVE * np.cos(2 * np.pi * bar / rng.uniform(7, 19))
+            trend = wave * (regime == "trending")
+            spells.append(np.array(np.broadcast_arrays(trend, regime == "ranging", UNREST[regime])))
+            level += trend.sum()
+    return np.hstack(spells)[:, :count]
+
+
+def _rhythm(ts: pl.Series) -> np.ndarray:
+    """Busiest in New York's morning, and in the middle of the week."""
+    hour, weekday = ts.dt.hour().to_numpy() - 15.0, ts.dt.weekday().to_numpy() - 1
+    return np.exp(0.3 * np.cos(2 * np.pi * hour / 24) + 0.25 * WEEKDAYS[weekday])
 
 
 def _shocks(times: pl.DataFrame, releases: pl.DataFrame) -> np.ndarray:
@@ -183,5 +191,7 @@ def _shocks(times: pl.DataFrame, releases: pl.DataFrame) -> np.ndarray:
     return shocks[:-1]
 
 
-def _autoregression(innovations: np.ndarray, decay: float) -> np.ndarray:
-    return pl.Series(np.r_[0, innovations]).ewm_mean(alpha=1 - decay, adjust=False).to_numpy()[1:] / (1 - decay)
+def _autoregression(innovations: np.ndarray, *coefficients: float) -> np.ndarray:
+    from scipy.signal import lfilter
+
+    return lfilter([1], [1, *np.negative(coefficients)], innovations)
