@@ -18,7 +18,7 @@ from foldcast.evaluation.verdict import judge
 from foldcast.search.folds import Nesting
 from foldcast.search.nested import NestedStudy
 
-MARKETS = 200
+MARKETS = {False: 200, True: 400}  # by whether a signal is planted; those markets cost less
 CELLS = 6  # three classes and two horizons: the verdicts of one report
 BLOCKS = 20  # quarters: five years of outer returns
 YEAR = 5  # a year of nightly reports shows the standing verdicts and four changes
@@ -33,9 +33,10 @@ def run(peer: Path | None, cases: list[str]) -> Iterable[Result]:
         for case in cases or CASES:
             planted, trials = CASES[case]
             started = time.perf_counter()
-            markets = list(workers.map(partial(planted_market if planted else noise_market, trials), range(MARKETS)))
+            one_market = partial(planted_market if planted else noise_market, trials)
+            markets = list(workers.map(one_market, range(MARKETS[planted])))
             shares = {name: round(float(np.mean([market[name] for market in markets])), 4) for name in markets[0]}
-            yield Result(case, time.perf_counter() - started, "none", None, {"markets": MARKETS, **shares})
+            yield Result(case, time.perf_counter() - started, "none", None, {"markets": len(markets), **shares})
 
 
 def noise_market(trials: int, seed: int) -> dict[str, float]:

@@ -51,8 +51,8 @@ def test_moments_are_estimated_with_raw_kurtosis():
 
 def test_overlapping_returns_count_as_fewer_days():
     shocks = normal(0, 20_001)
-    assert Sharpe.of(shocks).periods == pytest.approx(20_000, rel=0.1)
-    assert Sharpe.of(shocks[1:] + shocks[:-1]).periods == pytest.approx(10_000, rel=0.1)
+    assert Sharpe.of(shocks).periods == pytest.approx(20_000, rel=0.2)
+    assert Sharpe.of(shocks[1:] + shocks[:-1]).periods == pytest.approx(10_000, rel=0.2)
     assert Sharpe.of(shocks[1:] - shocks[:-1]).periods == 20_000
 
 

@@ -44,10 +44,11 @@ def test_revisions_deflate_the_outer_returns():
     assert "10 revisions" in judged.reason
 
 
-def test_overlapping_noise_is_rarely_an_edge():
-    shocks = np.random.default_rng(0).standard_t(5, size=(2000, 367))
+@pytest.mark.parametrize("days", [92, 365])
+def test_overlapping_noise_is_rarely_an_edge(days):
+    shocks = np.random.default_rng(0).standard_t(5, size=(2000, days + 1))
     edges = [judge(row, SETTINGS).verdict == "edge" for row in shocks[:, 1:] + shocks[:, :-1]]
-    assert 0.01 < np.mean(edges) < 0.04
+    assert 0.01 < np.mean(edges) < 0.033
 
 
 def test_the_nested_search_finds_a_planted_signal_and_rarely_a_false_one():

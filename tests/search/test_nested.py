@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -32,7 +33,7 @@ class Landscape:
 
 
 def nested(subject, **study):
-    study = {"space": {"x": list(range(7))}, "method": "grid", "turnover_penalty": 0, **study}
+    study = {"space": {"x": list(range(7))}, "method": "grid", "turnover_penalty": 0, "confidence": 0, **study}
     return NestedStudy(subject, StudySettings.model_validate(study), NESTING)
 
 
@@ -62,6 +63,22 @@ def test_unsearched_neighbours_are_scored_and_kept():
 )
 def test_the_promotion_rule(declared, study, is_promoted):
     assert bool(nested(Landscape(declared=declared), **study).select(OUTER).chosen.params) == is_promoted
+
+
+class Noisy(Landscape):
+    def returns(self, params, fold, seed):
+        steady = super().returns(params, fold, seed)
+        luck = np.random.default_rng([seed, params.get("x", 99), fold.test_start.month]).normal(size=len(steady.net))
+        return replace(steady, net=steady.net + luck / 100)
+
+
+def test_a_lead_must_exceed_the_luck_of_the_trials():
+    def promotions(height, confidence):
+        studies = (nested(Noisy([height] * 7, declared=0), confidence=confidence, seed=seed) for seed in range(30))
+        return sum(bool(study.select(OUTER).chosen.params) for study in studies)
+
+    assert promotions(0, 0.9) <= 3 < 10 <= promotions(0, 0)
+    assert promotions(40, 0.9) >= 27
 
 
 def test_the_objective_is_in_basis_points_a_day():

@@ -1,14 +1,20 @@
 import json
 import shutil
+import tomllib
 from datetime import timedelta
+from functools import partial
 
 import polars as pl
 import pytest
 
+from foldcast.config.search import EvaluationSettings
 from foldcast.config.settings import save_settings
 from foldcast.errors import ConfigError
+from foldcast.market.simulated import sp500
 from foldcast.search.promotion import with_params
 from foldcast.workspace import Workspace
+from tests import support
+from tests.docs import examples
 from tests.support import (
     assert_same,
     at,
@@ -19,7 +25,6 @@ from tests.support import (
     market,
     member,
     query,
-    run,
     small_workspace,
 )
 
@@ -36,6 +41,7 @@ TABLES = {
 LEDGER = ("folds", "trials", "outer_returns", "promotions", "(SELECT * EXCLUDE (edition) FROM verdicts)")
 SERVED = tuple(f"(FROM {view} WHERE origin_kind <> 'latest')" for view in ("served_forecasts", "positions"))
 STUDY = "stack/crypto/1d"
+run = partial(support.run, stages=["ingest", "train", "forecast", "label", *LATE_STAGES])
 
 
 def trending():
@@ -185,3 +191,28 @@ def test_opening_the_reserve_is_recorded_and_scores_the_last_days(copy):
     run(copy, END, stages=LATE_STAGES)
     assert set(computed(copy).values()) == {0}
     assert_same(findings(copy, views=SERVED), served)
+
+
+def test_the_manuals_examples_run(copy, capsys):
+    defaults, declared = map(tomllib.loads, examples("evaluation.md", "toml"))
+    assert EvaluationSettings(**defaults["evaluation"]) == EvaluationSettings()
+    assert len(query(copy, *examples("evaluation.md", "sql"))) == 8
+    exec(*examples("evaluation.md", "python"))
+    assert "too high to be luck" in capsys.readouterr().out
+    study = declared["studies"]["stack"] | {"trials": 2, "inner_block": "week", "inner_folds": 2}
+    run(configure(copy, studies={"stack": study}), at("2023-03-20"), stages=["evaluate"])
+    assert set(query(copy, "FROM trials WHERE revision = 2 AND state = 'complete'")["family"]) == {
+        "",
+        "shallow",
+        "deep",
+    }
+
+
+def test_daily_bars_get_one_verdict_from_the_default_study(prefect, tmp_path):
+    history = sp500().history().only(["SP500"]).at(at("2018-01-05"))
+    workspace = small_workspace(tmp_path, history, {"drift": member("Drift")}, at("2017-04-01"), studies=None)
+    run(workspace, history.as_of)
+    (verdict,) = report(workspace)["verdicts"]
+    assert (verdict["asset_class"], verdict["horizon"], verdict["days"]) == ("equity", "1d", 92)
+    assert verdict["verdict"] != "edge"
+    assert set(query(workspace, "FROM trials")["state"]) == {"complete"}

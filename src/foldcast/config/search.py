@@ -73,6 +73,7 @@ class StudySettings(Section):
     finalists: PositiveInt = 2  # the best trials whose neighbours are scored
     promote: Literal["better", "always", "never"] = "better"
     margin: NonNegativeFloat = 0.0  # in basis points a day, for `better`
+    confidence: float = Field(0.5, ge=0, lt=1)  # for `better`: the least deflated Sharpe ratio of the winner's gain
 
     @property
     def spaces(self) -> dict[str, Space]:

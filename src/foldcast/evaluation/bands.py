@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from foldcast.evaluation.sharpe import MIN_LAGS
-
 MIN_DAYS = 30
+MIN_BLOCK = 7  # days: longer than any horizon, with its weekend
 DRAWS = 1000
 
 
@@ -28,7 +27,7 @@ def superior_predictive_ability(benchmark: ArrayLike, models: ArrayLike, seed: i
     differing = losses[:, np.ptp(losses - base[:, None], axis=0) > 1e-12]
     if not differing.size:
         return float((losses.mean(axis=0) >= base.mean() - 1e-12).all())
-    test = SPA(base, differing, block_size=max(MIN_LAGS, math.isqrt(len(base))), reps=DRAWS, seed=seed)
+    test = SPA(base, differing, block_size=max(MIN_BLOCK, math.isqrt(len(base))), reps=DRAWS, seed=seed)
     test.compute()
     return float(test.pvalues["consistent"])
 

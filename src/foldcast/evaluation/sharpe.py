@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 NORMAL = NormalDist()
 DAYS_A_YEAR = 365.25  # studies keep a return for every calendar day
-MIN_LAGS = 7  # a week: longer than any horizon, with its weekend
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,7 @@ class Sharpe:
     periods: float
     skew: float = 0.0
     kurtosis: float = 3.0
+    freedom: float = math.inf  # of `periods` where that is an estimate: few make the tails those of Student's t
 
     @classmethod
     def of(cls, returns: ArrayLike) -> "Sharpe":
@@ -29,7 +29,8 @@ class Sharpe:
             return cls(0.0, len(values))
         scores = (values - values.mean()) / values.std()
         skew, kurtosis = float(np.mean(scores**3)), float(np.mean(scores**4))
-        return cls(float(values.mean() / values.std(ddof=1)), len(values) / variance_inflation(scores), skew, kurtosis)
+        inflation, freedom = variance_inflation(scores), _cosine_terms(len(scores))
+        return cls(float(values.mean() / values.std(ddof=1)), len(values) / inflation, skew, kurtosis, freedom)
 
     @property
     def standard_error(self) -> float:
@@ -41,12 +42,16 @@ class Sharpe:
         return self.ratio * math.sqrt(DAYS_A_YEAR)
 
     def annual_interval(self, confidence: float = 0.95) -> tuple[float, float]:
-        half = NORMAL.inv_cdf((1 + confidence) / 2) * self.standard_error * math.sqrt(DAYS_A_YEAR)
+        from scipy.special import stdtrit
+
+        half = float(stdtrit(self.freedom, (1 + confidence) / 2)) * self.standard_error * math.sqrt(DAYS_A_YEAR)
         return self.annual - half, self.annual + half
 
     def probabilistic(self, benchmark: float = 0.0) -> float:
         """The confidence that the true ratio exceeds `benchmark`."""
-        return NORMAL.cdf((self.ratio - benchmark) / self.standard_error)
+        from scipy.special import stdtr
+
+        return float(stdtr(self.freedom, (self.ratio - benchmark) / self.standard_error))
 
     def deflated(self, trials: int, variance: float | None = None) -> float:
         """The confidence that it exceeds the best of `trials` without skill, whose ratios have this `variance`.
@@ -65,8 +70,13 @@ def expected_best(trials: int, variance: float) -> float:
 
 
 def variance_inflation(scores: np.ndarray) -> float:
-    """Long-run over plain variance of standardised returns, by Newey and West's weights. Never taken below 1."""
-    count = len(scores)
-    lags = min(max(MIN_LAGS, round(count ** (1 / 3))), count - 1)
-    weighted = sum((1 - lag / (lags + 1)) * float(scores[lag:] @ scores[:-lag]) for lag in range(1, lags + 1))
-    return max(1.0, 1 + 2 * weighted / count)
+    """Long-run over plain variance of standardised returns, from their slowest cosine terms. Never taken below 1."""
+    from scipy.fft import dct
+
+    slow = dct(scores, norm="ortho")[1 : _cosine_terms(len(scores)) + 1]
+    return max(1.0, float(slow @ slow) / max(len(slow), 1))
+
+
+def _cosine_terms(periods: int) -> int:
+    """The rule of Lazarus, Lewis, Stock and Watson (2018). It is also the estimate's degrees of freedom."""
+    return max(1, int(0.4 * periods ** (2 / 3)))

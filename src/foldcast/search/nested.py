@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from foldcast.config.search import Space, StudySettings
+from foldcast.evaluation.sharpe import Sharpe
 from foldcast.files import safe_name
 from foldcast.search.driver import Search
 from foldcast.search.folds import MIN_INNER_FOLDS, Fold, Nesting
 from foldcast.search.objective import mean_and_deviation, selection_score
 from foldcast.search.space import neighbours, quiet_optuna
-from foldcast.search.subject import DatedSeries, Returns, Subject
+from foldcast.search.subject import DatedSeries, Returns, Subject, daily_values
 from foldcast.search.trial import Kind, Params, Trial
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class NestedStudy:
         if not regions:
             return Selection(trials, trials[0], None, None, "no searched trial finished")
         region, winner = max(regions, key=lambda pair: pair[0])
-        is_promoted, reason = promotion(self.study, trials[0].objective, min(region, winner.objective or 0))
+        is_promoted, reason = promotion(self.study, trials, winner, region)
         return Selection(trials, winner if is_promoted else trials[0], winner, region, reason)
 
     def attempt(self, outer: Fold, number: int, params: Params, kind: Kind, family: str = "") -> Trial:
@@ -120,12 +121,16 @@ class NestedStudy:
         return mean_and_deviation([trial.objective for trial in members if trial.objective is not None])[0]
 
 
-def promotion(study: StudySettings, declared: float | None, winner: float) -> tuple[bool, str]:
-    """Whether a winner replaces the declared settings, and why. `winner` is the lower of its J and its region's."""
+def promotion(study: StudySettings, trials: list[Trial], winner: Trial, region: float) -> tuple[bool, str]:
+    """Whether the winner replaces the declared settings, which are the first trial, and why."""
+    declared = trials[0]
     if study.promote != "better":
         return study.promote == "always", f"the study {study.promote} promotes its winner"
-    if declared is None:
+    if declared.objective is None:
         return True, "the declared settings failed"
-    if winner > declared + study.margin:
-        return True, "the winner and its region beat the declared settings"
-    return False, "the winner and its region did not both beat the declared settings"
+    if min(winner.objective or 0, region) <= declared.objective + study.margin:
+        return False, "the winner and its region did not both beat the declared settings"
+    tried = len({repr(trial.params) for trial in trials[1:]})
+    if Sharpe.of(daily_values(winner.returns) - daily_values(declared.returns)).deflated(tried) < study.confidence:
+        return False, f"the winner's lead could be the luck of {tried} tries"
+    return True, "the winner and its region beat the declared settings"

@@ -53,11 +53,11 @@ class DatedSeries(Mapping[str, float]):
     """Net returns of several folds by ISO date, written out only if someone reads them."""
 
     def __init__(self, parts: Sequence[Returns]) -> None:
-        self._parts = parts
+        self.parts = parts
 
     @cached_property
     def _values(self) -> dict[str, float]:
-        return {str(day): net for part in self._parts for day, net in zip(part.dates, part.net.tolist(), strict=True)}
+        return {str(day): net for part in self.parts for day, net in zip(part.dates, part.net.tolist(), strict=True)}
 
     def __getitem__(self, day: str) -> float:
         return self._values[day]
@@ -67,3 +67,10 @@ class DatedSeries(Mapping[str, float]):
 
     def __len__(self) -> int:
         return len(self._values)
+
+
+def daily_values(series: Mapping[str, float]) -> np.ndarray:
+    """A trial's returns in order, whether it has just run or was read from a journal."""
+    if isinstance(series, DatedSeries):
+        return np.concatenate([part.net for part in series.parts])
+    return np.fromiter(series.values(), float)

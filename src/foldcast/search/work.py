@@ -9,7 +9,7 @@ import polars as pl
 from foldcast.evaluation.overfitting import overfitting_probability
 from foldcast.search.folds import Fold
 from foldcast.search.nested import NestedStudy
-from foldcast.search.subject import Subject
+from foldcast.search.subject import Subject, daily_values
 from foldcast.search.trial import Params, Trial
 
 OVERFITTING_BLOCKS = 16
@@ -39,7 +39,7 @@ def score_block(subject: Subject, params: Params, fold: Fold, seed: int) -> pl.D
 
 def _overfitting(trials: list[Trial]) -> float | None:
     """Among the finished trials whose returns differ. Copies of one series would crowd the ranks."""
-    series = np.unique([list(trial.returns.values()) for trial in trials if trial.state == "complete"], axis=0)
+    series = np.unique([daily_values(trial.returns) for trial in trials if trial.state == "complete"], axis=0)
     if len(series) < 2 or series.shape[1] < 2 * OVERFITTING_BLOCKS:
         return None
     return overfitting_probability(series.T, OVERFITTING_BLOCKS)
