@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -50,6 +51,13 @@ class Period:
     version: str
     job: Job
 
+    def ensemble(self, folder: Path) -> pl.DataFrame:
+        return pl.read_parquet(folder / "ensemble.parquet").with_columns(model_version=pl.lit(self.version))
+
+    def record(self, folder: Path) -> dict[str, Any]:
+        version = {"model_version": self.version, "trained_through": self.refit.start, "recipe": self.refit.recipe}
+        return version | json.loads((folder / "fit.json").read_text())
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -67,19 +75,12 @@ class Cell:
         self.periods = [self._period(refit) for refit in self._refits()]
 
     def gather(self, folders: list[Path]) -> Fitted:
-        ensemble, records = [], []
-        for period, folder in zip(self.periods, folders, strict=True):
-            ensemble.append(
-                pl.read_parquet(folder / "ensemble.parquet").with_columns(model_version=pl.lit(period.version))
-            )
-            record = {
-                "model_version": period.version,
-                "trained_through": period.refit.start,
-                "recipe": period.refit.recipe,
-            }
-            records.append(record | {"asset_class": self.asset_class} | json.loads((folder / "fit.json").read_text()))
-        variants = pl.concat(pl.read_parquet(folder / "variants.parquet") for folder in folders)
-        return Fitted(pl.concat(ensemble), variants, pl.DataFrame(records))
+        outputs = list(zip(self.periods, folders, strict=True))
+        return Fitted(
+            pl.concat(period.ensemble(folder) for period, folder in outputs),
+            pl.concat(pl.read_parquet(folder / "variants.parquet") for folder in folders),
+            pl.DataFrame([period.record(folder) | {"asset_class": self.asset_class} for period, folder in outputs]),
+        )
 
     def serving_job(self, ensemble: pl.DataFrame) -> Job:
         table = self.table.join(ensemble, on=ROW, how="left").sort("origin_ts", "symbol")
@@ -115,9 +116,7 @@ class Cell:
         return [Refit(start, end, self.members, chosen.stack, chosen.trading) for (start, end), chosen in spans]
 
     def _period(self, refit: Refit) -> Period:
-        past, rows = refit.inputs(self.table)
-        fit = digest(past, refit.recipe)
-        job = Job(
-            f"{self.name} {refit.start:%Y-%m-%d}", digest(fit, rows), {"past": past, "rows": rows, "refit": refit}
-        )
+        fit, rows = refit.fit_key(self.table), refit.unlabelled(self.table)
+        inputs = {"past": refit.earlier(self.table), "rows": rows, "refit": refit}
+        job = Job(f"{self.name} {refit.start:%Y-%m-%d}", digest(fit, rows), inputs)
         return Period(refit, f"{self.asset_class}-{self.horizon}-{refit.start:%Y%m%d}-{fit[:8]}", job)

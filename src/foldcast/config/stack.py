@@ -41,7 +41,7 @@ class StackSettings(Section):
 
     def resolved(self) -> "StackSettings":
         """These settings with what `classic` implies filled in."""
-        implied = {"rule": "confident", "gate_patience": 1, "calibrate": False}
+        implied = {"rule": "confident", "confidence": 0.55, "gate_margin": 0.1, "gate_patience": 1, "calibrate": False}
         return self.model_copy(update=implied) if self.classic else self
 
 

@@ -53,7 +53,7 @@ def section(store: Store, settings: Settings, as_of: datetime) -> Section | None
     today = Table(
         "What serves now", now.select(pl.col("asset_class").alias("class"), "horizon", "served", why="reason")
     )
-    blocks = [_introduction(settings, reserve), today, Choice("Class and horizon", options)]
+    blocks: list[Block] = [_introduction(settings, reserve), today, Choice("Class and horizon", options)]
     return Section("Serving", blocks, {"gate": gate})
 
 

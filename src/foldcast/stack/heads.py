@@ -79,18 +79,24 @@ def fit_weights(train: Sample, settings: StackSettings, rounds: int, check: Samp
 
     params = _params(settings, len(train.y)) | {"objective": "none", "num_class": len(scores)}
     trees = lgb.Booster(params, lgb.Dataset(train.x, np.zeros(len(train.y)), params=params))
-    added, losses = 0.0, [blend_loss(scores, check)[0]] if check else []
+    checked, losses = scores, [blend_loss(scores, check)[0]] if check else []
     for done in range(rounds):
         if trees.update(fobj=objective):
             break
         if check:
-            added += trees.predict(check.x, done, 1, raw_score=True, num_threads=1)
-            losses.append(blend_loss(scores + added, check)[0])
+            checked = checked + np.asarray(trees.predict(check.x, done, 1, raw_score=True, num_threads=1))
+            losses.append(blend_loss(checked, check)[0])
             if done - np.argmin(losses) >= PATIENCE:
                 break
-    for _ in range(len(losses) - 1 - int(np.argmin(losses)) if check else 0):
+    return WeightHead(scores, _best_rounds(trees, losses) if check else trees)
+
+
+def _best_rounds(trees: "Booster", losses: list[float]) -> "Booster | None":
+    """`losses` starts with that of no trees at all."""
+    best = int(np.argmin(losses))
+    for _ in losses[best + 1 :]:
         trees.rollback_one_iter()
-    return WeightHead(scores, trees if not check or np.argmin(losses) else None)
+    return trees if best else None
 
 
 def _constant_scores(train: Sample) -> np.ndarray:

@@ -34,10 +34,16 @@ class Refit:
         later = table.filter(pl.col("origin_ts") >= self.start)
         return later.filter(pl.col("origin_ts") < self.end) if self.end else later
 
-    def inputs(self, table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The rows to learn from, and the rows to forecast with their outcomes hidden."""
-        past = known(with_any(table, self.members), self.start).tail(self.stack.max_labels)
-        return past, self.rows(table).with_columns(pl.when(False).then(pl.col(*OUTCOMES)))
+    def unlabelled(self, table: pl.DataFrame) -> pl.DataFrame:
+        """The rows to forecast, with their outcomes hidden."""
+        return self.rows(table).with_columns(pl.when(False).then(pl.col(*OUTCOMES)))
+
+    def earlier(self, table: pl.DataFrame) -> pl.DataFrame:
+        """The rows before `start`. Not a copy, so that all periods of a long history fit in memory."""
+        return table.head(table["origin_ts"].search_sorted(self.start))
+
+    def fit_key(self, table: pl.DataFrame) -> str:
+        return digest(known(with_any(table, self.members), self.start).tail(self.stack.max_labels), self.recipe)
 
     @cached_property
     def recipe(self) -> str:

@@ -1,7 +1,7 @@
 """What serves each origin of one asset class and horizon, calibrated, and the positions that every model takes."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -18,7 +18,7 @@ from foldcast.stack.trading import trade
 SERVED = "served"
 TRADE = (*ROW, "model_name", "target_ts", "origin_kind", "known_at")
 RETURNS = ("position", "turnover", "cost", "gross_return", "net_return")
-GATE_SCHEMA = {
+GATE_SCHEMA: dict[str, Any] = {
     "decided_at": UTC_TIME,
     **dict.fromkeys(["served", "reason", "rival"], pl.String),
     **dict.fromkeys(["days", "streak"], pl.Int32),
