@@ -164,7 +164,7 @@ def _figures(table: Table, indexes: list[int], decimal: str | None) -> pl.DataFr
 def _by_position(table: Table, taken: Roles, decimal: str | None) -> Roles:
     """Without a header, four prices follow the time. High and low show themselves; an open is near the last close."""
     later = list(range(max(taken["ts"], taken.get("time", 0)) + 1, len(table.names)))
-    later = [index for index in later if table.sample(index).cast(pl.String).str.contains(r"^\W*\d[^a-z]*$").any()]
+    later = [index for index in later if table.sample(index).cast(pl.String).str.contains(r"^\W*\d[^a-df-z]*$").any()]
     if len(later) < 4:
         raise _unknown(table, "it has no header, and fewer than four prices follow the time")
     prices = _figures(table, later[:4], decimal).drop_nulls()

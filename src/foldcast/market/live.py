@@ -1,10 +1,10 @@
 """Download what is new from Yahoo or an exchange, and never take a failure for a lack of bars."""
 
 import logging
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from time import sleep
 from typing import Any, Protocol
 
 import polars as pl
@@ -30,7 +30,7 @@ class Backoff:
                     return rows
             except SourceError as error:
                 log.info("%s; trying again in %g s", error, delay)
-            time.sleep(delay)
+            sleep(delay)
         return request()
 
 

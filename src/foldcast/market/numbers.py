@@ -24,7 +24,14 @@ def parse_numbers(cells: pl.DataFrame, decimal: str | None = None) -> pl.DataFra
     written = [name for name, kind in cells.schema.items() if kind == pl.String]
     if not written or (decimal != "," and plain.null_count().equals(cells.null_count())):
         return plain.fill_nan(None)
-    bare = pl.all().str.strip_chars().str.replace_all(_DECORATION, "").str.replace("−", "-").str.to_uppercase()
+    bare = (
+        pl.all()
+        .str.normalize("NFKC")
+        .str.strip_chars()
+        .str.replace_all(_DECORATION, "")
+        .str.replace("−", "-")
+        .str.to_uppercase()
+    )
     text = cells.select(written).select(bare)
     mark = decimal or _decimal_mark(pl.concat(text.get_columns()))
     return plain.fill_nan(None).with_columns(text.select(_number(pl.col(name), mark).alias(name) for name in written))

@@ -123,7 +123,13 @@ def read_symbol(file: BarFile, symbol: str | None) -> Reading:
 def _by_symbol(cells: pl.DataFrame, roles: Roles) -> dict[str, pl.DataFrame]:
     if "symbol" not in roles or cells[str(roles["symbol"])].drop_nulls().n_unique() < 2:
         return {}
-    key = pl.col(str(roles["symbol"])).cast(pl.String).str.replace_all(r"[\W_]", "").str.to_uppercase()
+    key = (
+        pl.col(str(roles["symbol"]))
+        .cast(pl.String)
+        .str.normalize("NFKC")
+        .str.replace_all(r"[\W_]", "")
+        .str.to_uppercase()
+    )
     has_figures = pl.col({str(roles[role]) for role in ("ts", "open", "close")}).cast(pl.String).str.contains(r"\d")
     parts = cells.with_columns(key=key).filter(pl.all_horizontal(has_figures), pl.col("key") != "").partition_by("key")
     return {part["key"][0]: part for part in parts} if len(parts) > 1 else {}
@@ -134,7 +140,7 @@ def _rows(cells: pl.DataFrame, roles: Roles, form: FileFormat) -> tuple[pl.DataF
     stamps = parse_stamps(stamp_column(cells, roles), form.dayfirst)
     values = cells.select(**{role: str(roles[role]) for role in VALUES if role in roles})
     if stamps["wall"].has_nulls():
-        figures = pl.sum_horizontal(pl.col(PRICES).cast(pl.String).str.contains(r"^\W*\d[\d\W]*$"))
+        figures = pl.sum_horizontal(pl.col(PRICES).cast(pl.String).str.contains(r"^\W*\d[\d\WeE]*$"))
         is_row = stamps["wall"].is_not_null() | (values.select(figures).to_series() >= 3)
         cells, values, stamps = (frame.filter(is_row) for frame in (cells, values, stamps))
     numbers = parse_numbers(values, form.decimal)

@@ -38,7 +38,7 @@ def find_split(old: pl.DataFrame, new: pl.DataFrame) -> Split | None:
     run = shared.filter((~pl.any_horizontal(map(_same, PRICES))).cum_min())
     if run.is_empty():
         return None
-    shifts = run.head(5).select((pl.col(name) / pl.col(f"{name}_old")).log() for name in PRICES).to_numpy().ravel()
+    shifts = run.head(50).select((pl.col(name) / pl.col(f"{name}_old")).log() for name in PRICES).to_numpy().ravel()
     shift = float(sorted(shifts)[len(shifts) // 2])
     if abs(shift) < 1e-4 or (abs(shifts - shift) < 0.05 * abs(shift)).mean() < 0.75:
         return None

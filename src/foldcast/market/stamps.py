@@ -25,6 +25,7 @@ _STAMP = (
 _NOISE = r"""^[\s"'=]*((mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s*)?|[\s"']+$"""
 _QUICK = ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y.%m.%d %H:%M:%S", "%Y.%m.%d %H:%M"]
 _QUICK += ["%Y%m%d %H%M%S", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f"]
+_GROUPED_EPOCH = r"^\d{1,3}([.,\s]\d{3}){3,}$"  # as a spreadsheet shows a large number
 _OFFSET = r"(?:Z|[-+]\d\d:?\d\d)$"
 
 
@@ -40,6 +41,9 @@ def parse_stamps(values: pl.Series, dayfirst: bool | None = None, setting: str =
         return _from_numbers(values)
     text = values.cast(pl.String)
     head = text.head(200).drop_nulls()
+    if head.str.contains(_GROUPED_EPOCH).any():
+        text = text.str.replace_all(r"\D", "")
+        head = text.head(200).drop_nulls()
     if len(head) and head.str.contains(r"^\s*[\d.]+(?i:e\+?\d+)?\s*$").mean() > 0.5:  # type: ignore[operator]
         numbers = text.str.strip_chars().cast(pl.Float64, strict=False)
         if numbers.null_count() < len(numbers) / 2:

@@ -26,7 +26,7 @@ SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".pq", ".feather", ".arrow", ".i
 SUFFIXES |= {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".zip", ".gz", ".bz2", ".xz"}
 _COMPRESSED: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 _DAMAGE = (pl.exceptions.PolarsError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error, EOFError, RuntimeError)
-_NUMERIC = re.compile(r"[^a-zA-Z]*\d[^a-zA-Z]*[kKmMbB]?")
+_NUMERIC = re.compile(r"[^a-zA-Z]*\d[^a-zA-Z]*([kKmMbB]|[eE][-+]?\d+)?")
 
 Knows = Callable[[str], bool]
 

@@ -13,6 +13,7 @@ from foldcast.store.database import Store
 
 _OURS = "symbol = $symbol AND timeframe = $timeframe"
 _CURRENT = f"SELECT {', '.join(BAR_SCHEMA)} FROM bar_revisions WHERE {_OURS} AND superseded_at IS NULL"
+_ROW_GROUP = 122_880  # DuckDB compresses and writes chunks of this size side by side
 _MARGIN = 2 * DAY  # enough to hold whole any coarser bar that a new one is part of
 
 
@@ -83,7 +84,7 @@ class Series:
     def _append(self, table: str, rows: pl.DataFrame) -> None:
         if rows.height:
             insert = f"INSERT INTO {table} BY NAME SELECT $symbol AS symbol, $timeframe AS timeframe, * FROM new_rows"
-            self.store.execute(insert, **self.key, new_rows=rows)
+            self.store.execute(insert, **self.key, new_rows=pl.concat(rows.iter_slices(_ROW_GROUP), rechunk=False))
 
     def _record_flaws(self, current: pl.DataFrame, *, replace: bool) -> None:
         item = self.request.instrument
