@@ -18,6 +18,7 @@ from tests.market.bars import COLUMNS, at, made_up
 
 HOURS = made_up("2023-11-04", "2023-11-14")  # New York repeats 01:00 on the 5th
 DAYS = made_up("2024-01-02", "2024-02-20", "1d", "forex")
+CHAINED = HOURS.with_columns(open=pl.col("close").shift()).drop_nulls()
 TS = pl.col("ts")
 LOCAL = TS.dt.convert_time_zone("America/New_York")
 STAMPS = [
@@ -100,7 +101,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("kind", WRITERS)
 def test_each_kind_of_file(tmp_path, kind):
-    bars = HOURS.with_columns(pl.col(COLUMNS[1:5]) / 1e9)
+    bars = CHAINED.with_columns(pl.col(COLUMNS[1:5]) / 1e9)
     WRITERS[kind](tmp_path / f"bars.{kind}", bars)
     assert_frame_equal(read_bars(tmp_path / f"bars.{kind}", timezone="UTC"), bars, abs_tol=0, rel_tol=1e-12)
 
@@ -168,6 +169,11 @@ def test_an_ambiguous_file_names_the_setting_that_settles_it(read, text, setting
     with pytest.raises(DataError, match=f"(?i)bars.csv: .*set {next(iter(setting))}"):
         read(text)
     assert read(text, **setting).row(0)[:2] == first
+
+
+def test_without_a_header_a_close_that_comes_first_is_not_taken_for_the_open(read):
+    with pytest.raises(DataError, match="close seems to come before its open"):
+        read(CHAINED.select("ts", "close", "high", "low", "open").write_csv(include_header=False))
 
 
 def test_bad_rows_are_set_aside_by_line_and_odd_bars_are_kept(tmp_path):
