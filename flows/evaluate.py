@@ -11,7 +11,7 @@ from typing import Literal
 import polars as pl
 from prefect import Task
 
-from foldcast.errors import describe
+from foldcast.errors import DataError, describe
 from foldcast.files import remove
 from foldcast.flows.run import Run
 from foldcast.flows.stage import stage
@@ -21,6 +21,7 @@ from foldcast.search.plan import Block, Plan
 from foldcast.search.promotion import Promotions, pool_study
 from foldcast.search.studies import declared_study
 from foldcast.store import studies
+from foldcast.store.pool_plans import pool_plans, weighted_through
 from foldcast.store.promotions import promote, promoted_studies
 from foldcast.store.reserve import opened_through, reserve_start
 from foldcast.store.stack_plans import served_through, stack_plans
@@ -50,10 +51,6 @@ def tune(run: Run, target: Target) -> None:
 def due_blocks(run: Run, target: Target) -> Due:
     """Each study of the target, with the blocks whose inner folds have left the reserve."""
     if target == "pools":
-        try:
-            from foldcast.store.pool_plans import pool_plans
-        except ModuleNotFoundError:  # TEMPORARY
-            return []
         plans = pool_plans(run.store, run.settings, run.as_of)
     else:
         study = declared_study(run.settings)
@@ -124,7 +121,7 @@ def _finished(
     for index, result in run.completed(task, jobs, label) if jobs else ():
         plan, blocks = pending[index]
         if isinstance(result, BaseException):
-            run.notice("failed", plan.name, describe(result))
+            run.notice("missing" if isinstance(result, DataError) else "failed", plan.name, describe(result))
         else:
             yield plan, blocks, result
 
@@ -149,6 +146,4 @@ def _retire(run: Run, target: Target, active: set[str]) -> None:
         if target == "stack" and not name.startswith(pool_study("")):
             promote(run.store, name, Promotions(), served_through(run.store, run.settings).get(name, run.as_of))
         elif target == "pools" and name.startswith(pool_study("")):
-            from foldcast.store.pool_plans import weighted_through
-
             promote(run.store, name, Promotions(), weighted_through(run.store, name.removeprefix(pool_study(""))))

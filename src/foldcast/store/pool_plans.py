@@ -6,8 +6,9 @@ from functools import partial
 from foldcast.config.pools import PoolSettings
 from foldcast.config.search import STACK, StudySettings
 from foldcast.config.settings import Settings
-from foldcast.errors import ConfigError, DataError
+from foldcast.errors import ConfigError, FoldcastError
 from foldcast.keys import code_digest
+from foldcast.pools.custom import source_key
 from foldcast.pools.prices import Prices
 from foldcast.search.folds import MIN_INNER_FOLDS, SHORTEST_DAYS
 from foldcast.search.plan import Plan, check_space, checker, chosen, with_space
@@ -15,14 +16,16 @@ from foldcast.search.pool_subject import DEFAULTS, SEARCHABLE, SPACE, PoolSubjec
 from foldcast.search.promotion import pool_study
 from foldcast.search.studies import declared_study
 from foldcast.store.database import Store
-from foldcast.store.pools import declared, load_prices
+from foldcast.store.pools import DEFAULT_POOL, declared, load_prices
 
 
 def pool_plans(store: Store, settings: Settings, as_of: datetime) -> list[Plan]:
     pools = declared(store, settings)
     if unknown := sorted(set(settings.studies or ()) - {STACK, *pools, *(settings.pools or ())}):
         raise ConfigError(f"studies.{unknown[0]}: a study is named after what it tunes: {', '.join([STACK, *pools])}")
-    studies = {name: declared_study(settings, name) for name in pools}
+    # A pool saved by `foldcast pool` stays as it was saved, unless a study names it.
+    eligible = {*([DEFAULT_POOL] if settings.pools is None else settings.pools), *(settings.studies or ())}
+    studies = {name: declared_study(settings, name) for name in pools if name in eligible}
     return [_plan(store, settings, name, pools[name], study, as_of) for name, study in studies.items() if study]
 
 
@@ -46,7 +49,7 @@ def _plan(
         name=pool_study(name),
         study=study,
         evaluation=settings.evaluation,
-        inputs={"pool": chosen(pool), "cost": cost},
+        inputs={"pool": chosen(pool) | {"rule_source": source_key(pool)}, "cost": cost},
         code=code_digest("pools", libraries=("jax", "optax")),
         span=prices and (_start(settings, study, prices), prices.end),
         known_by=lambda instant: prices.until(instant).key,
@@ -59,14 +62,14 @@ def _plan(
 def _prices(store: Store, settings: Settings, pool: PoolSettings, as_of: datetime) -> Prices | None:
     try:
         return load_prices(store, pool, settings.symbols, as_of)
-    except DataError:  # the pools stage says what is missing
+    except FoldcastError:  # the pools stage says what is wrong
         return None
 
 
 def _start(settings: Settings, study: StudySettings, prices: Prices) -> datetime:
     """Early enough, where prices allow, for the first outer block to begin with the forecasts."""
     lead = timedelta(
-        days=(MIN_INNER_FOLDS + 0.75) * SHORTEST_DAYS[study.inner_block] + 2 * settings.evaluation.embargo_days
+        days=(MIN_INNER_FOLDS + 1.5) * SHORTEST_DAYS[study.inner_block] + 2 * settings.evaluation.embargo_days
     )
     return max(prices.first_fit, settings.forecast.start - lead)
 
