@@ -32,6 +32,21 @@ COMPARED = {
     "fees": TUTORIAL | {"endDateString": "2023-03-15 00:00:00"},
     "fees-3-assets": BOUNDED | {"endDateString": "2023-01-21 00:00:00"},
 }
+_RULES = ("anti_momentum", "mean_reversion_channel", "power_channel", "difference_momentum", "min_variance")
+_OBJECTIVES = ("returns_over_hodl", "weekly_var_95%_trad", "sharpe", "calmar", "ulcer", "daily_var_95%")
+# One setting changed at a time. The objectives stand for their families.
+SURVEYS = {
+    "rules": {rule: COMPARED["no-fees"] | {"rule": f"ensemble__{rule}"} for rule in _RULES},
+    "objectives": {name: COMPARED["no-fees"] | {"return_val": name} for name in _OBJECTIVES},
+    "markets": {
+        "gas": COMPARED["fees"] | {"gas_cost": 1.0},
+        "gas-without-fees": COMPARED["fees"] | {"gas_cost": 1.0, "fees": 0.0},
+        "noise-traders": COMPARED["fees"] | {"noise_trader_ratio": 0.5},
+        "lvr": COMPARED["fees"] | {"rule": "ensemble__lvr__momentum"},
+        "approx-optimal": COMPARED["fees"] | {"weight_interpolation_method": "approx_optimal"},
+        "turnover-penalty": COMPARED["fees"] | {"turnover_penalty": 1.0},
+    },
+}
 FIRST_MINUTE = "2022-01-01"
 
 
