@@ -15,11 +15,11 @@ MAX_DAYS = 36_500
 class Dimension(Section):
     """One searched setting: `values` (a bare list will do), or `low` to `high`. Integer bounds give integers."""
 
-    values: tuple[Any, ...] | None = Field(None, min_length=1)
+    values: tuple[Any, ...] | None = Field(default=None, min_length=1)
     low: int | float | None = None
     high: int | float | None = None
     log: bool = False
-    step: int | float | None = Field(None, gt=0)
+    step: int | float | None = Field(default=None, gt=0)
 
     @model_validator(mode="before")
     @classmethod
@@ -48,11 +48,11 @@ Space = dict[str, Dimension]
 class EvaluationSettings(Section):
     """The [evaluation] table."""
 
-    reserve_days: int = Field(90, ge=0, le=MAX_DAYS)
+    reserve_days: int = Field(default=90, ge=0, le=MAX_DAYS)
     block: Block = "quarter"  # one outer block: how often a verdict can change
-    embargo_days: int = Field(1, ge=0, le=MAX_DAYS)
-    alpha: float = Field(0.025, gt=0, lt=0.5)  # the chance of any false `edge` in one report
-    min_days: int = Field(60, ge=10)  # fewer outer days than this are inconclusive
+    embargo_days: int = Field(default=1, ge=0, le=MAX_DAYS)
+    alpha: float = Field(default=0.025, gt=0, lt=0.5)  # the chance of any false `edge` in one report
+    min_days: int = Field(default=60, ge=10)  # fewer outer days than this are inconclusive
     worthwhile_sharpe: NonNegativeFloat = 0.5  # an interval wholly below this is `no edge`
 
 
@@ -62,18 +62,20 @@ class StudySettings(Section):
     space: Space | None = None  # by dotted key, such as "trading.min_edge"; a default space if left out
     families: dict[str, Space] = {}  # competing models: each adds its own dimensions and gets all of `trials`
     method: Method = "random"
-    trials: int = Field(16, ge=1, le=100_000)
+    trials: int = Field(default=16, ge=1, le=100_000)
     halving: bool = False  # successive halving over the inner folds
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     inner_block: Block = "month"
-    inner_folds: int = Field(12, ge=2)
-    window_days: int | None = Field(None, ge=1, le=MAX_DAYS)  # a rolling training window; expanding if left out
+    inner_folds: int = Field(default=12, ge=2)
+    window_days: int | None = Field(default=None, ge=1, le=MAX_DAYS)  # a rolling training window; expanding if left out
     stability_penalty: NonNegativeFloat = 0.25  # lambda, without unit
     turnover_penalty: NonNegativeFloat = 0.5  # eta, in basis points for each unit of turnover
     finalists: PositiveInt = 2  # the best trials whose neighbours are scored
     promote: Literal["better", "always", "never"] = "better"
     margin: NonNegativeFloat = 0.0  # in basis points a day, for `better`
-    confidence: float = Field(0.5, ge=0, lt=1)  # for `better`: the least deflated Sharpe ratio of the winner's gain
+    confidence: float = Field(
+        default=0.5, ge=0, lt=1
+    )  # for `better`: the least deflated Sharpe ratio of the winner's gain
 
     @property
     def spaces(self) -> dict[str, Space]:

@@ -39,17 +39,17 @@ def sharpe_difference(
         return Difference(0.0, -math.inf, math.inf, math.inf, 1.0)
     block = block or max(2, round(length ** (1 / 3)))
     estimate, gradient = _difference(terms.mean(axis=0))
+    centre = float(estimate) * scale
     if length < MIN_BLOCKS * block:
-        return Difference(float(estimate) * scale, -math.inf, math.inf, math.inf, 1.0)
+        return Difference(centre, -math.inf, math.inf, math.inf, 1.0)
     means = _circular_means(terms, block)
     error = math.sqrt(np.var(means @ gradient) * block / length)
     if error < 1e-12:
-        return Difference(*[float(estimate) * scale] * 3, 0.0, 1.0)
+        return Difference(centre, centre, centre, 0.0, 1.0)
     starts = np.random.default_rng(seed).integers(length, size=(draws, length // block))
     pivots = _pivots(means[starts], estimate)
     half = float(np.quantile(pivots, confidence, method="higher")) * error
     p_value = (1 + np.sum(pivots >= abs(estimate) / error)) / (draws + 1)
-    centre = float(estimate) * scale
     return Difference(centre, centre - half * scale, centre + half * scale, error * scale, float(p_value))
 
 

@@ -92,7 +92,9 @@ def _breakdown(returns: pl.DataFrame) -> Table:
         *(("year", str(year), rows["net"]) for (year,), rows in years),
         *(("market", str(name), rows["net"]) for (name,), rows in markets.group_by("market", maintain_order=True)),
     ]
-    rows = [(by, part, len(net), net.sum() / len(net) * BASIS_POINTS, Sharpe.of(net).annual) for by, part, net in parts]
+    rows = [
+        (by, part, len(net), net.to_numpy().mean() * BASIS_POINTS, Sharpe.of(net).annual) for by, part, net in parts
+    ]
     table = pl.DataFrame(rows, schema=["by", "part", "days", "bp a day", "Sharpe"], orient="row")
     return Table("Outer returns by cost scenario, year and market", table, FORMATS)
 

@@ -1,7 +1,5 @@
 """A pool as the subject of a study. It is judged against holding its assets, or any rise would be an edge."""
 
-from datetime import datetime
-
 import polars as pl
 
 from foldcast.config.pools import Initial, PoolSettings, Training
@@ -29,8 +27,8 @@ SEARCHABLE = (
 class PoolSubject:
     """`cost` is charged on each change of weights, on top of the pool's losses to arbitrage."""
 
-    def __init__(self, pool: PoolSettings, prices: Prices, cost: float, through: datetime) -> None:
-        self._pool, self._prices, self._cost = pool, prices.until(through), cost
+    def __init__(self, pool: PoolSettings, prices: Prices, cost: float) -> None:
+        self._pool, self._prices, self._cost = pool, prices, cost
         self._returns: dict[tuple[str, Fold], Returns] = {}
 
     def returns(self, params: Params, fold: Fold, seed: int) -> Returns:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -62,7 +62,7 @@ class Trial:
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Trial":
         through = values["data_through"]
-        return cls(**values | {"data_through": through and datetime.fromisoformat(through)})
+        return replace(cls(**values), data_through=datetime.fromisoformat(through) if through else None)
 
 
 Objective = Callable[[Trial], float]

@@ -15,7 +15,7 @@ from foldcast.search.folds import Fold
 from foldcast.search.trial import Trial
 from foldcast.store.database import Store
 
-_TRIAL = {
+_TRIAL: dict[str, Any] = {
     **dict.fromkeys(["number", "seed"], pl.Int64),
     **dict.fromkeys(["kind", "family", "state", "params", "metrics", "error", "trial_key"], pl.String),
     **dict.fromkeys(["objective", "seconds"], pl.Float64),

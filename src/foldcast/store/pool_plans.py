@@ -1,7 +1,6 @@
 """The study of each pool."""
 
 from datetime import datetime, timedelta
-from functools import partial
 
 from foldcast.config.pools import PoolSettings
 from foldcast.config.search import STACK, StudySettings
@@ -42,18 +41,23 @@ def _plan(
     study = study.model_copy(
         update={key: value for key, value in DEFAULTS.items() if key not in study.model_fields_set}
     )
-    study = with_space(study, SPACE, (settings.pools or {}).get(name, PoolSettings()))
+    study = with_space(study, SPACE, (settings.pools or {}).get(name, PoolSettings.model_validate({})))
     check_space(study, check := checker(name, pool, SEARCHABLE))
     prices, cost = _prices(store, settings, pool, as_of), _cost(settings, pool)
+
+    def subject(through: datetime) -> PoolSubject:
+        assert prices is not None  # without them no block is due
+        return PoolSubject(pool, prices.until(through), cost)
+
     return Plan(
         name=pool_study(name),
         study=study,
         evaluation=settings.evaluation,
         inputs={"pool": chosen(pool) | {"rule_source": source_key(pool)}, "cost": cost},
         code=code_digest("pools", libraries=("jax", "optax")),
-        span=prices and (_start(settings, study, prices), prices.end),
-        known_by=lambda instant: prices.until(instant).key,
-        subject=partial(PoolSubject, pool, prices, cost),
+        span=(_start(settings, study, prices), prices.end) if prices else None,
+        known_by=lambda instant: prices.until(instant).key if prices else "",
+        subject=subject,
         check=check,
         used_through=weighted_through(store, name),
     )
