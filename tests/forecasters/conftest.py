@@ -9,7 +9,9 @@ def published(tmp_path_factory):
     folder = tmp_path_factory.mktemp("published")
     sizes = {"d_model": 32, "n_heads": 2, "ff_dim": 64, "s1_bits": 5, "s2_bits": 5}
     write_random_weights(folder, "Kronos-base", "Kronos-small", "Kronos-mini", n_layers=2, **sizes)
-    write_random_weights(folder, "Kronos-Tokenizer-base", "Kronos-Tokenizer-2k", n_enc_layers=2, n_dec_layers=2, **sizes)
+    write_random_weights(
+        folder, "Kronos-Tokenizer-base", "Kronos-Tokenizer-2k", n_enc_layers=2, n_dec_layers=2, **sizes
+    )
     return folder
 
 

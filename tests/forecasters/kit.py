@@ -93,7 +93,7 @@ def write_tiny_chronos(folder):
     from chronos.chronos2 import Chronos2CoreConfig, Chronos2Model
 
     patches = {"input_patch_size": 16, "input_patch_stride": 16, "output_patch_size": 16, "max_output_patches": 4}
-    forecasting = {"context_length": 512, "quantiles": [0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99], "use_reg_token": True}
+    forecasting = {"context_length": 512, "quantiles": [n / 10 for n in range(1, 10)], "use_reg_token": True}
     sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4, "initializer_factor": 1.0}
     with torch.random.fork_rng():
         torch.manual_seed(0)

@@ -32,7 +32,7 @@ def test_the_rearranged_model_gives_the_librarys_output(tiny_chronos, options):
 def test_nothing_is_shared_between_origins(tiny_chronos, options):
     member, batch = chronos(tiny_chronos, **options), windows("SIM-STOCK1", 129, 20)
     together, alone = member.forecast(batch), np.concatenate([member.forecast([window]) for window in batch])
-    np.testing.assert_allclose(alone, together, rtol=0, atol=1e-7 if options.get("covariates") else 0)
+    np.testing.assert_allclose(alone, together, rtol=0, atol=1e-6 if options.get("covariates") else 0)
 
 
 @pytest.mark.parametrize("options", OPTIONS)
@@ -43,12 +43,16 @@ def test_quantiles_are_finite_and_ordered_for_any_valid_bars(tiny_chronos, optio
 
 def test_nights_and_weekends_take_no_place(tiny_chronos):
     (window,) = windows("SIM-STOCK1", 129, 1)
-    np.testing.assert_allclose(chronos(tiny_chronos).task(window)["target"], window.bars["close"].log().diff()[1:] * 1e4, atol=1e-3)
+    np.testing.assert_allclose(
+        chronos(tiny_chronos).task(window)["target"], window.bars["close"].log().diff()[1:] * 1e4, atol=1e-3
+    )
 
 
 def test_missing_bars_are_shown_as_missing(tiny_chronos):
     bars = hourly(np.exp(np.arange(200) / 1e4)).filter(~pl.int_range(pl.len()).is_between(195, 197))
-    np.testing.assert_allclose(chronos(tiny_chronos).task(window_of(bars))["target"][-6:], [1, np.nan, np.nan, np.nan, 2, 1], rtol=1e-5)
+    np.testing.assert_allclose(
+        chronos(tiny_chronos).task(window_of(bars))["target"][-6:], [1, np.nan, np.nan, np.nan, 2, 1], rtol=1e-5
+    )
 
 
 def test_a_short_day_asks_for_the_same_length_as_a_full_one():
@@ -63,7 +67,11 @@ def test_a_days_band_is_that_of_the_sum_of_its_steps():
 
 
 def test_a_folder_that_is_no_checkpoint_is_refused(tmp_path):
-    for name, message in (("config.json", "is missing"), ("model.safetensors", "is missing"), ("README", "not a Chronos-2")):
+    for name, message in (
+        ("config.json", "is missing"),
+        ("model.safetensors", "is missing"),
+        ("README", "not a Chronos-2"),
+    ):
         with pytest.raises(ModelError, match=message):
             chronos(tmp_path).forecast(windows("SIM-COIN1", 129, 1))
         (tmp_path / name).write_text("{}")

@@ -31,11 +31,16 @@ def channels(releases, start, hours, **leaders):
     """Rows for hourly closes from `start`."""
     instruments = {part: COIN.model_copy(update={"leader": part}) for part in leaders}
     closes = hourly(np.ones(hours + 1), end=at(start) + hours * HOUR)["closed_at"].to_numpy()
-    return pl.DataFrame(Events(History(instruments, leaders, releases, END), "AAPL").channels(closes), list(CHANNELS), orient="row")
+    return pl.DataFrame(
+        Events(History(instruments, leaders, releases, END), "AAPL").channels(closes), list(CHANNELS), orient="row"
+    )
 
 
 def test_each_of_twenty_channels_is_fed():
-    day = [("2023-01-02 12:30", kind, {"actual": 3, "forecast": 1, "previous": 2.75}) for kind in ("FOMC", "CPI", "NFP", "GDP", "PCE")]
+    day = [
+        ("2023-01-02 12:30", kind, {"actual": 3, "forecast": 1, "previous": 2.75})
+        for kind in ("FOMC", "CPI", "NFP", "GDP", "PCE")
+    ]
     payrolls = [(time, "NFP", figures) for time, _, figures in EARLIER_CPI]
     releases = calendar(*EARLIER_CPI, *payrolls, *day, ("2023-01-02 21:00", "EARNINGS", {"symbol": "AAPL"}))
     bars = hourly(np.exp(np.random.default_rng(0).normal(0, 0.01, 200).cumsum()), end=at("2023-01-03"))
@@ -67,22 +72,28 @@ def test_an_emergency_meeting_is_never_announced():
 
 def test_the_rate_decision_flag_does_not_tell_whether_rates_will_change():
     def before(rate):
-        return channels(calendar(("2023-01-10 19:00", "FOMC", {"actual": rate, "previous": 4.5})), "2023-01-10 17:00", 3)
+        return channels(
+            calendar(("2023-01-10 19:00", "FOMC", {"actual": rate, "previous": 4.5})), "2023-01-10 17:00", 3
+        )
 
     assert before(4.5).equals(before(5.0)) and before(4.5)["is_rate_decision"].to_list() == [0, 0, 1]
 
 
 def test_another_companys_earnings_are_no_event():
-    assert not channels(calendar(("2023-01-10 21:00", "EARNINGS", {"symbol": "MSFT"})), "2023-01-10 20:00", 3)["is_earnings"].any()
+    assert not channels(calendar(("2023-01-10 21:00", "EARNINGS", {"symbol": "MSFT"})), "2023-01-10 20:00", 3)[
+        "is_earnings"
+    ].sum()
 
 
 def test_a_daily_leader_shows_from_its_close_and_is_masked_while_shut():
     closes = pl.datetime_range(at("2022-12-01 21:00"), at("2023-01-10 21:00"), "1d", eager=True)
-    daily = hourly(np.r_[20 + np.arange(len(closes) - 1) % 2, 60]).with_columns(ts=closes.dt.truncate("1d"), closed_at=closes)
+    daily = hourly(np.r_[20 + np.arange(len(closes) - 1) % 2, 60]).with_columns(
+        ts=closes.dt.truncate("1d"), closed_at=closes
+    )
     rows = channels(calendar(), "2023-01-10 19:00", 4, vix=daily, spy=daily)
     assert (rows["vix_level_z"] == 3).to_list() == [False, False, True, True]
     assert (rows["spy_log_return_1h"] != 0).to_list() == [False, False, True, False]
-    assert not channels(calendar(), "2023-02-01", 2, vix=daily)["vix_known"].any()
+    assert not channels(calendar(), "2023-02-01", 2, vix=daily)["vix_known"].sum()
 
 
 @given(origin=st.integers(100, 8000))
@@ -131,14 +142,19 @@ def test_an_untrained_adapter_equals_its_base_exactly(kind, local, published, tm
     name = "kronos-local-event" if kind == "local" else "kronos-event"
     event = member(name, published, folder=".", event={"steps": 0}, local_event={"steps": 0})
     event.fit(Training(market().at(CUT), "crypto", 0, None, local), tmp_path)
-    base, batch = event.base.load(local) if kind == "local" else event.base, windows("SIM-COIN1", event.context, kind="release")
+    base, batch = (
+        event.base.load(local) if kind == "local" else event.base,
+        windows("SIM-COIN1", event.context, kind="release"),
+    )
     np.testing.assert_array_equal(event.load(tmp_path).forecast(batch), base.forecast(batch))
 
 
 def test_the_adapter_of_kronos_base_has_rank_eight_on_the_blocks_q_and_v():
     shape = PredictorShape(d_model=832, n_heads=16, ff_dim=8, n_layers=12, s1_bits=2, s2_bits=2)
     tensors = adapter.trainable(adapter.attach(Kronos(None, Predictor(shape)), AdapterSettings()))
-    sizes = {kind: sum(item.numel() for name, item in tensors.items() if kind in name) for kind in ("lora", "event", "dep")}
+    sizes = {
+        kind: sum(item.numel() for name, item in tensors.items() if kind in name) for kind in ("lora", "event", "dep")
+    }
     assert sizes == {"lora": 319_488, "event": 17_472, "dep": 0} and len(tensors) == 12 * 4 + 2
 
 
@@ -169,26 +185,44 @@ def test_without_a_usable_calendar_the_member_is_missing(local, tmp_path, kept, 
         member("kronos-local-event", local).fit(training, tmp_path)
 
 
-def test_past_the_calendars_end_there_is_no_forecast(local, tmp_path):
-    event = member("kronos-local-event", local)
-    event.fit(Training(market().at(CUT), "crypto", 0, None, local), tmp_path)
-    ended = with_releases(market(), market().releases.filter(pl.col("ts") < at("2023-01-20")))
-    batch, last = windows("SIM-COIN1", event.context, 40, ended), ended.releases["ts"].max()
-    found = np.isfinite(event.load(tmp_path).forecast(batch)).all((1, 2))
-    assert found.tolist() == [window.origin <= last for window in batch] and found.any()
-    with pytest.raises(Unavailable, match="does not reach"):
-        event.load(tmp_path).forecast(batch[-1:])
+def test_beyond_the_calendars_ends_there_is_no_forecast(local):
+    history = with_releases(market(), calendar(("2023-01-10", "CPI"), ("2023-02-10", "CPI"), ("2023-06-10", "CPI")))
+    days = {"2023-01-09": False, "2023-01-11": True, "2023-03-01": True, "2023-05-01": False, "2023-06-11": False}
+    covered = member("kronos-local-event", local).covers(history, "SIM-COIN1", pl.Series(list(map(at, days))))
+    assert covered.tolist() == list(days.values())
 
 
 def test_the_adapter_learns_to_widen_for_releases(tmp_path):
     sizes = {"tokenizer_steps": 150, "steps": 80, "batch": 16, "learning_rate": 0.01, "paths": 64}
-    event = member("kronos-local-event", tmp_path, local=sizes, local_event={"steps": 80, "batch": 16, "learning_rate": 0.02})
+    event = member(
+        "kronos-local-event", tmp_path, local=sizes, local_event={"steps": 80, "batch": 16, "learning_rate": 0.02}
+    )
     event.base.fit(Training(market().at(CUT), None, 0, None, None), tmp_path / "base")
     event.fit(Training(market().at(CUT), "forex_commodity", 0, None, tmp_path / "base"), tmp_path / "event")
 
     def widening(forecaster):
-        batches = ([replace(w, steps=(1,)) for w in windows("SIM-FX1", event.context, 40, kind=kind)] for kind in ("release", "grid"))
+        batches = (
+            [replace(w, steps=(1,)) for w in windows("SIM-FX1", event.context, 40, kind=kind)]
+            for kind in ("release", "grid")
+        )
         release, quiet = (np.ptp(forecaster.forecast(batch), axis=-1).mean() for batch in batches)
         return release / quiet
 
     assert widening(event.load(tmp_path / "event")) > max(1.5, 1.2 * widening(event.base.load(tmp_path / "base")))
+
+
+def refit_samples(folder, fitted_through, cutoff):
+    (folder / adapter.SPLIT).write_text(fitted_through)
+    training = Training(market().at(at(cutoff)), "crypto", 0, folder, None)
+    return adapter._samples(training, Returns(16), AdapterSettings())
+
+
+def test_a_refit_off_the_schedule_learns_from_the_last_days(tmp_path):
+    scheduled, tripped = (refit_samples(tmp_path, "2022-11-01", cutoff) for cutoff in ("2023-04-01", "2023-04-02"))
+    assert scheduled.split < np.datetime64("2023-02-01") and tripped.split > np.datetime64("2023-03-28")
+    assert (tripped.closes[tripped.draw(np.random.default_rng(0), 1000)] > np.datetime64("2023-03-15")).mean() > 0.2
+
+
+def test_promotion_is_judged_on_bars_that_the_version_in_force_was_not_fitted_to(tmp_path):
+    samples = refit_samples(tmp_path, "2023-03-15T01:00", "2023-04-01")
+    assert samples.closes[samples.holdout].min() > np.datetime64("2023-03-15T01:00")

@@ -173,13 +173,18 @@ def test_without_a_folder_the_weights_come_from_the_hub(published, tmp_path, mon
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda repo, name: published / repo.split("/")[1] / name)
     batch = windows("SIM-COIN1", 32, 1)
-    from_hub, from_folder = member("kronos-small", tmp_path, paths=11), member("kronos-small", published, paths=11, folder=".")
+    from_hub, from_folder = (
+        member("kronos-small", tmp_path, paths=11),
+        member("kronos-small", published, paths=11, folder="."),
+    )
     np.testing.assert_array_equal(from_hub.forecast(batch), from_folder.forecast(batch))
 
 
 def test_training_is_repeatable_and_blind_to_later_bars(local, tmp_path):
     torch.rand(3)  # the global generator plays no part
-    member("kronos-local", tmp_path).fit(Training(market().at(CUT).only(market().symbols()), None, 0, None, None), tmp_path)
+    member("kronos-local", tmp_path).fit(
+        Training(market().at(CUT).only(market().symbols()), None, 0, None, None), tmp_path
+    )
     assert file_digest(tmp_path) == file_digest(local)
 
 

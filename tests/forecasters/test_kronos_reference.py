@@ -95,7 +95,9 @@ def test_the_authors_validation_form_is_ours_without_the_causal_mask(vectors, mo
 
 def test_filters(vectors):
     logits = vectors["s1_logits"][0, -vectors.arrays["filter_probs"].shape[1] :]
-    vectors.check("filter_probs", torch.stack([Filter(**kind).probabilities(logits) for kind in vectors.index["filters"]]))
+    vectors.check(
+        "filter_probs", torch.stack([Filter(**kind).probabilities(logits) for kind in vectors.index["filters"]])
+    )
 
 
 def test_greedy_forecast(vectors, case):
@@ -119,6 +121,8 @@ def test_published_tensor_names_and_sizes(published):
     config = published["config"]
     model = Tokenizer(TokenizerShape(**config)) if "d_in" in config else Predictor(PredictorShape(**config))
     tensors = model.state_dict().items()
-    ours = {name: {"shape": list(item.shape), "dtype": str(item.dtype).removeprefix("torch.")} for name, item in tensors}
+    ours = {
+        name: {"shape": list(item.shape), "dtype": str(item.dtype).removeprefix("torch.")} for name, item in tensors
+    }
     assert ours == published["tensors"]
     assert sum(parameter.numel() for parameter in model.parameters()) == published["parameters"]

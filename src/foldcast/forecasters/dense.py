@@ -1,6 +1,7 @@
 """The linear layer of both foundation models, and the device they run on."""
 
 import platform
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,8 +13,30 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
+
+
+class _Product(torch.autograd.Function):
+    """oneDNN's product, which has no gradient of its own."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), needed, rows = ctx.saved_tensors, ctx.needs_input_grad, grad.flatten(0, -2)
+        return (
+            _product(grad, weight.T) if needed[0] else None,
+            _product(rows.T, x.flatten(0, -2).T) if needed[1] else None,
+            rows.sum(0) if needed[2] else None,
+        )
+
+
 class Dense(nn.Linear):
-    """A linear layer that infers through oneDNN on an x86 CPU.
+    """A linear layer that runs through oneDNN on an x86 CPU.
 
     PyTorch's default, MKL, runs at half the speed on AMD's AVX-512 cores, and rounds a row differently
     according to how many rows come with it. Weights are left empty, to be loaded or drawn from a seeded generator.
@@ -31,10 +54,11 @@ class Dense(nn.Linear):
         return layer
 
     def forward(self, x: Tensor) -> Tensor:
-        if torch.is_grad_enabled() or not (ONEDNN and x.is_cpu):
+        if not (ONEDNN and x.is_cpu):
             return super().forward(x)
-        weight = self.weight if self.packed is None else self.packed
-        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, self.bias, "none", [], "")
+        if torch.is_grad_enabled():
+            return _Product.apply(x, self.weight, self.bias)
+        return _product(x, self.weight if self.packed is None else self.packed, self.bias)
 
 
 def freeze(model: nn.Module) -> None:

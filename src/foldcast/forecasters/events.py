@@ -69,6 +69,17 @@ def level_scores(bars: pl.DataFrame) -> pl.DataFrame:
     return bars.select(ts="closed_at", value=score).drop_nulls()
 
 
+def _releases(history: History, symbol: str) -> pl.DataFrame:
+    return history.releases.filter(pl.col("symbol").fill_null(symbol) == symbol).sort("ts")
+
+
+def within_calendar(history: History, symbol: str, times: np.ndarray) -> np.ndarray:
+    """Whether the calendar reaches each instant. Beyond its ends, no release does not mean a quiet hour."""
+    planned = _releases(history, symbol).filter("scheduled")["ts"].to_numpy()
+    before = planned.searchsorted(times)
+    return (before > planned.searchsorted(times - CALENDAR_SILENCE)) & (before < len(planned))
+
+
 class Facts:
     """Values in the order they became known."""
 
@@ -85,14 +96,13 @@ class Events:
     """The channels of one symbol. A row reads no figure from after its own close, however late `history` ends."""
 
     def __init__(self, history: History, symbol: str) -> None:
-        releases = history.releases.filter(pl.col("symbol").is_null() | (pl.col("symbol") == symbol)).sort("ts")
+        releases = _releases(history, symbol)
         planned = releases.filter("scheduled")
         flags = {f"is_{kind.lower()}": headline(kind) for kind in HEADLINES} | {
             "is_earnings": (pl.col("event_type") == "EARNINGS") & (pl.col("symbol") == symbol),
             "is_rate_decision": headline("FOMC") | pl.col("event").str.contains(RATE_DECISION),
             "is_high_impact": pl.col("impact") == "high",
         }
-        self._planned = planned["ts"].to_numpy()
         self._schedule = {name: planned.filter(chosen)["ts"].to_numpy() for name, chosen in flags.items()}
         kinds = {"cpi_surprise_z": "CPI", "fomc_hawkish_score": "FOMC", "nfp_surprise_z": "NFP"}
         self._surprises = {name: Facts(surprises(releases, kind)) for name, kind in kinds.items()}
@@ -100,11 +110,6 @@ class Events:
             part: Facts((level_scores if part == "vix" else leader_returns)(history.bars(leader)))
             for part, leader in history.leaders.items()
         }
-
-    def cover(self, times: np.ndarray) -> np.ndarray:
-        """Whether the calendar reaches each instant. Beyond its ends, no release does not mean a quiet hour."""
-        before = self._planned.searchsorted(times)
-        return (before > self._planned.searchsorted(times - CALENDAR_SILENCE)) & (before < len(self._planned))
 
     def channels(self, closes: np.ndarray) -> np.ndarray:
         """[len(closes) - 1, 20]: a row for each close but the last, which only ends the bar before it."""

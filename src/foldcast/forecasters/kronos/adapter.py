@@ -1,6 +1,7 @@
 """Event conditioning: a linear event layer and LoRA (Hu et al., arXiv:2106.09685) over a frozen Kronos."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +18,13 @@ from foldcast.forecasters.kronos.samples import Samples
 from foldcast.forecasters.kronos.training import judge, next_bar_losses, optimise
 from foldcast.forecasters.protocol import Fit, Training, Unavailable
 from foldcast.forecasters.weights import LOADING
+from foldcast.periods import refit_times
 
-FILE = "adapter.safetensors"
+FILE, SPLIT = "adapter.safetensors", "fitted_through.txt"
 TARGETS = r"transformer\.\d+\.self_attn\.[qv]_proj"  # not the fine head's attention, whose names end alike
 FLAG_GAIN, OTHER_GAIN = 4.0, 0.1
 MAX_EPOCHS = 20
+URGENT_DAYS, URGENT_HOLDOUT_DAYS = 10, 3
 
 
 class EventLayer(Dense):
@@ -86,20 +89,38 @@ def fit_adapter(
     scored = samples.context if inputs.causal else 1
     steps = min(steps, 1 + MAX_EPOCHS * len(samples.training) // (settings.batch * scored))
     optimise(
-        model.predictor, lambda _: next_bar_losses(model, samples, samples.draw(random, settings.batch), mirror=True), steps, rate
+        model.predictor,
+        lambda _: next_bar_losses(model, samples, samples.draw(random, settings.batch), mirror=True),
+        steps,
+        rate,
     )
     folder.mkdir(parents=True, exist_ok=True)
     save_file(trainable(model), folder / FILE)
+    (folder / SPLIT).write_text(str(samples.split), encoding="utf-8")
     rival = None if training.incumbent is None else incumbent(training.incumbent)
     return judge(merge(model), rival, samples, settings.holdout_windows)
 
 
+def _unseen_days(training: Training) -> int:
+    """Days since the last bar that the version in force was fitted to: earlier ones would flatter it."""
+    if training.incumbent is None:
+        return timedelta.max.days
+    fitted = datetime.fromisoformat((training.incumbent / SPLIT).read_text(encoding="utf-8")).replace(tzinfo=UTC)
+    return max((training.history.as_of - fitted).days - 1, 1)
+
+
 def _samples(training: Training, inputs: Inputs, settings: AdapterSettings) -> Samples:
+    """A refit between scheduled ones answers a change of the last few days, which the usual holdout would hide."""
     history = training.history
     if history.releases.is_empty():
         raise Unavailable("there is no release calendar: set data.calendar in foldcast.toml")
     symbols = history.symbols(training.asset_class)
-    samples = Samples(history, symbols, inputs, settings.holdout_days, settings.train_days, settings.event_weight)
+    scheduled = refit_times(history.as_of - timedelta(days=1), history.as_of, settings.refit)
+    urgent = training.incumbent is not None and history.as_of not in scheduled[1:]
+    holdout_days = min(URGENT_HOLDOUT_DAYS if urgent else settings.holdout_days, _unseen_days(training))
+    samples = Samples(history, symbols, inputs, holdout_days, settings.train_days, settings.event_weight)
+    if urgent:
+        samples.favour_recent(URGENT_DAYS)
     if not samples.has_releases:
         raise Unavailable("the calendar has no FOMC, CPI, NFP, GDP, PCE or earnings release among the training bars")
     return samples

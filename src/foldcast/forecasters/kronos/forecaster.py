@@ -14,11 +14,10 @@ from foldcast.forecasters.kronos.checkpoint import Kronos
 from foldcast.forecasters.kronos.generation import Sampler
 from foldcast.forecasters.kronos.inputs import Inputs, ohlcv
 from foldcast.forecasters.kronos.sampling import path_quantiles, stratified_uniforms
-from foldcast.forecasters.protocol import LEVELS, Unavailable, Window
+from foldcast.forecasters.protocol import LEVELS, Window
 
-BATCH_VALUES = 2**16  # of one step's activations, so that they stay in a core's cache
+BATCH_VALUES = 2**17  # of one step's activations: few enough for a core's cache, and enough to dwarf Python's share
 GPU_BATCH_VALUES = 2**20
-NO_CALENDAR = "the release calendar does not reach these dates: set data.calendar to one that does"
 
 
 class KronosForecaster:
@@ -34,18 +33,12 @@ class KronosForecaster:
         self.together = max(1, budget // (paths * model.predictor.shape.d_model))
 
     def forecast(self, windows: Sequence[Window]) -> np.ndarray:
-        """An event member gives NaN for a window that the calendar does not reach."""
         events = Events(windows[-1].history, windows[-1].symbol) if self.conditioned else None
-        usable = np.arange(len(windows))
-        if events is not None:
-            usable = usable[events.cover(pl.Series([window.origin for window in windows]).to_numpy())]
-            if not len(usable):
-                raise Unavailable(NO_CALENDAR)
-        bands = np.full((len(windows), len(windows[0].steps), len(LEVELS)), np.nan)
-        for length, rows in self._batches(windows, usable):
+        bands = np.empty((len(windows), len(windows[0].steps), len(LEVELS)))
+        for length, rows in self._batches(windows):
             returns = self.log_returns([windows[row] for row in rows], length, events)
             for row, paths in zip(rows, returns, strict=True):
-                bands[row] = path_quantiles(paths[:, np.array(windows[row].steps) - 1])
+                bands[row] = path_quantiles(paths[:, np.array(windows[row].steps) - 1], self.inputs.even)
         return bands
 
     def log_returns(self, windows: list[Window], length: int, events: Events | None) -> np.ndarray:
@@ -72,12 +65,12 @@ class KronosForecaster:
         noise = [np.random.default_rng([window.seed, 1]).standard_normal((self.paths, steps)) for window in windows]
         return self.sampler.tokenizer.shape.rounding * np.stack(noise)
 
-    def _batches(self, windows: Sequence[Window], rows: np.ndarray) -> Iterator[tuple[int, list[int]]]:
+    def _batches(self, windows: Sequence[Window]) -> Iterator[tuple[int, list[int]]]:
         """Windows of one shape go together, so none is padded. A context leaves room for its steps in the limit."""
         alike = defaultdict(list)
-        for row in rows:
-            steps = max(windows[row].steps)
-            alike[min(windows[row].bars.height, self.inputs.context, self.inputs.limit - steps), steps].append(row)
+        for row, window in enumerate(windows):
+            steps = max(window.steps)
+            alike[min(window.bars.height, self.inputs.context, self.inputs.limit - steps), steps].append(row)
         for (length, _), group in alike.items():
             for start in range(0, len(group), self.together):
                 yield length, group[start : start + self.together]

@@ -49,6 +49,7 @@ class Levels:
     close: ClassVar = 3
     warm_up: ClassVar = 0
     causal: ClassVar = False  # bars of the context shape each other's scores, so they are no fair targets
+    even: ClassVar = False  # a coarse id says too little of the next move for stratified draws to spread paths evenly
 
     def features(self, bars: np.ndarray, known: int) -> tuple[np.ndarray, np.ndarray]:
         """Model input from [window, bar, 5], and each window's unit as a share of its last close."""
@@ -77,6 +78,7 @@ class Returns:
     close: ClassVar = 0
     warm_up: ClassVar = 4 * HALF_LIFE  # bars before the context that only set the trailing means
     causal: ClassVar = True
+    even: ClassVar = True
 
     def features(self, bars: np.ndarray, known: int) -> tuple[np.ndarray, np.ndarray]:
         """Model input from [window, warm_up + bar, 5], and each window's mean move after `known` bars.

@@ -7,15 +7,18 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import polars as pl
 from numpy.typing import ArrayLike
 
 from foldcast.config.members import AdapterSettings, KronosSettings, LocalSettings
 from foldcast.config.settings import Settings
 from foldcast.errors import ConfigError
+from foldcast.forecasters.events import within_calendar
 from foldcast.forecasters.kronos.inputs import Inputs, Levels, Returns
 from foldcast.forecasters.protocol import Fit, Forecaster, Member, TrainedMember, Training, Unavailable, Window
 from foldcast.forecasters.weights import LOADING, locate, source_key
 from foldcast.keys import code_digest
+from foldcast.market.history import History
 
 if TYPE_CHECKING:
     from foldcast.forecasters.kronos.checkpoint import Kronos
@@ -100,6 +103,7 @@ class Event(TrainedMember):
     """kronos-event or kronos-local-event: an adapter for each class. A local version keeps a copy of its base."""
 
     per_class = follows_canary = uses_releases = uses_leaders = True
+    uncovered = "the release calendar does not reach these dates: set data.calendar to one that does"
 
     def __init__(self, base: Published | Local, settings: AdapterSettings) -> None:
         self.base, self.settings, self.refit = base, settings, settings.refit
@@ -109,6 +113,9 @@ class Event(TrainedMember):
 
     def identity(self) -> Any:
         return self.settings, self.base.identity()
+
+    def covers(self, history: History, symbol: str, origins: pl.Series) -> ArrayLike:
+        return within_calendar(history, symbol, origins.to_numpy())
 
     def fit(self, training: Training, folder: Path) -> Fit:
         from foldcast.forecasters.kronos.adapter import fit_adapter

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from foldcast.forecasters.dense import best_device
-from foldcast.forecasters.events import CHANNELS, RELEASE_FLAGS, SIGNED, Events, as_known
+from foldcast.forecasters.events import CHANNELS, RELEASE_FLAGS, SIGNED, Events, as_known, within_calendar
 from foldcast.forecasters.kronos.inputs import Inputs, Returns, ohlcv
 from foldcast.forecasters.protocol import Unavailable
 from foldcast.market.history import History
@@ -61,6 +61,12 @@ class Samples:
             cuts = np.where(random.random(count) < 0.5, random.choice(self._eventful, count), cuts)
         return cuts
 
+    def favour_recent(self, days: int) -> None:
+        """Make the last `days` of the training cuts as likely to be drawn as all of them."""
+        times = self.closes[self.training]
+        recent = self.training[times > times.max() - np.timedelta64(days, "D")]
+        self.training = np.r_[self.training, np.resize(recent, len(self.training))]
+
     def spaced_holdout(self, count: int) -> np.ndarray:
         return self.holdout[np.unique(np.linspace(0, len(self.holdout) - 1, count).astype(int))]
 
@@ -89,8 +95,8 @@ class Samples:
         usable = (place >= self.context) & (place <= bars.height - TARGETS)
         channels = np.zeros((bars.height - 1, len(CHANNELS)), bool)
         if self.event_weight is not None:
-            events = Events(history, symbol)
-            channels, usable = events.channels(closes), usable & events.cover(closes)
+            channels = Events(history, symbol).channels(closes)
+            usable &= within_calendar(history, symbol, closes)
         stamps = self.inputs.stamps(bars, history.instruments[symbol]).astype(np.int8)
         stamps, channels = (np.pad(rows, ((lead, 1), (0, 0))) for rows in (stamps, channels))
         return ohlcv(bars, lead), np.pad(closes, (lead, 0), "edge"), stamps, channels, np.pad(usable, (lead, 0))

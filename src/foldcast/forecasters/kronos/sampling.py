@@ -52,8 +52,11 @@ def stratified_uniforms(seed: int, paths: int, steps: int) -> np.ndarray:
     return ((ranks + 1 - random.random(scores.shape)) / paths).astype(np.float32)
 
 
-def path_quantiles(outcomes: np.ndarray) -> np.ndarray:
-    """[..., 3] from [path, ...]. Rank q (paths + 1) leaves a new draw an 80% chance to fall in the band."""
+def path_quantiles(outcomes: np.ndarray, even: bool = False) -> np.ndarray:
+    """[..., 3] from [path, ...], at the ranks that leave a new draw an 80% chance to fall in the band.
+
+    Those are q (paths + 1) for independent paths, and q paths + 1/2 for ones that are spread evenly.
+    """
     if len(outcomes) < MIN_PATHS:
         raise ConfigError(f"p10 and p90 need at least {MIN_PATHS} paths, not {len(outcomes)}")
-    return np.moveaxis(np.quantile(outcomes, LEVELS, axis=0, method="weibull"), 0, -1)
+    return np.moveaxis(np.quantile(outcomes, LEVELS, axis=0, method="hazen" if even else "weibull"), 0, -1)
