@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -45,7 +45,7 @@ class Request:
     reread: bool = False  # the settings have changed since it was stored
 
     @property
-    def splits(self) -> dict:
+    def splits(self) -> dict[date, float]:
         return {day: ratio for day, ratio in self.instrument.splits.items() if day <= self.through.date()}
 
     @property

@@ -90,7 +90,8 @@ def _from_keyed(node: dict[str, dict[str, Any]], limit: int) -> Columns:
     """Rows keyed by time, or columns whose cells are."""
     if all(key[:1].isdigit() for key in node):
         return [("index", list(node)), *_from_records(list(node.values()), limit)]
-    keys = list(max(node.values(), key=len))
+    longest = max(node.values(), key=len)
+    keys = list(longest)
     return [("index", keys), *((name, [node[name].get(key) for key in keys]) for name in list(node)[: limit + 1])]
 
 

@@ -21,9 +21,11 @@ _FORM = {
 def parse_numbers(cells: pl.DataFrame, decimal: str | None = None) -> pl.DataFrame:
     """Floats: null for a blank and NaN for what is no number. All columns share one decimal mark."""
     plain = cells.select(pl.all().cast(pl.Float64, strict=False))
+    if any(column.is_nan().any() for column in plain):
+        plain, cells = plain.fill_nan(None), cells.with_columns(pl.selectors.float().fill_nan(None))
     written = [name for name, kind in cells.schema.items() if kind == pl.String]
     if not written or (decimal != "," and plain.null_count().equals(cells.null_count())):
-        return plain.fill_nan(None)
+        return plain
     bare = (
         pl.all()
         .str.normalize("NFKC")
@@ -34,7 +36,7 @@ def parse_numbers(cells: pl.DataFrame, decimal: str | None = None) -> pl.DataFra
     )
     text = cells.select(written).select(bare)
     mark = decimal or _decimal_mark(pl.concat(text.get_columns()))
-    return plain.fill_nan(None).with_columns(text.select(_number(pl.col(name), mark).alias(name) for name in written))
+    return plain.with_columns(text.select(_number(pl.col(name), mark).alias(name) for name in written))
 
 
 def _decimal_mark(text: pl.Series) -> str:

@@ -194,6 +194,8 @@ def localize(wall: pl.Series, zone: str) -> pl.Series:
 def to_utc(stamps: pl.DataFrame, zone: str | None, setting: str = "timezone") -> pl.Series:
     """Each stamp's own offset holds; `zone` serves those that have none."""
     wall, offset = pl.col("wall"), pl.col("offset")
+    if not stamps["offset"].has_nulls() and stamps["offset"].min() == stamps["offset"].max() == 0:
+        return stamps["wall"].cast(UTC_TIME)
     own = stamps.select(ts=(wall - pl.duration(minutes=offset)).cast(UTC_TIME)).to_series()
     if own.null_count() == stamps["wall"].null_count():
         return own

@@ -158,7 +158,7 @@ def _fit_calendar(reading: Reading, guess: Instrument) -> dict[str, str]:
 
 def _fits(bars: pl.DataFrame, calendar: str, step: timedelta) -> list[tuple[str, float]]:
     """Shared closes over all closes, for the calendar as it is and with its hourly grid moved to that of the bars."""
-    minute = bars["ts"].dt.minute().mode().min()
+    minute = min(bars["ts"].dt.minute().mode())
     moved = [f"{calendar.partition('@')[0]}@{minute:02}"] if step == HOUR else []
     fits = []
     for name in [calendar, *moved]:

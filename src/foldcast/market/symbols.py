@@ -19,11 +19,11 @@ LIVE_LEADERS: dict[Leader, str] = {"btc": "BTC/USDT", "spy": "SPY", "dxy": "DX-Y
 _MONEY = "USD|EUR|GBP|JPY|CHF|AUD|NZD|CAD|SEK|NOK|DKK|SGD|HKD|CNH|CNY|MXN|ZAR|TRY|PLN|HUF|CZK|INR|KRW|BRL|ILS|THB"
 _COINS = "BTC|XBT|ETH|SOL|XRP|BNB|ADA|DOGE|LTC|DOT|AVAX|LINK|TRX|BCH|XLM"
 _KINDS: list[tuple[str, AssetClass, str]] = [
-    (rf"^({_MONEY})[-_/]?({_MONEY})([._-].*|M)?$|=X$", "forex_commodity", "forex"),
+    (rf"(^|_)({_MONEY})[-_/]?({_MONEY})([._-].*|M|\d+)?$|=X$", "forex_commodity", "forex"),
     (r"^(DXY|DX-Y\.NYB|USDX)$", "forex_commodity", "dxy"),
     (r"^(UKOIL|UKOUSD|XBRUSD|BRENT)", "forex_commodity", "brent"),
-    (r"^(X(AU|AG|PT|PD|TI|NG|CU)[-_/]?[A-Z]{3}|USOIL|WTI[A-Z]{3})|=F$|FUTURES", "forex_commodity", "metals"),
-    (rf"/|..USD[TC]|.[-_]({_MONEY})$|^({_COINS})[-_]?({_MONEY}|{_COINS})$|^(BTC|ETH)$", "crypto", "24/7"),
+    (r"(^|_)(X(AU|AG|PT|PD|TI|NG|CU)[-_/]?[A-Z]{3}|USOIL|WTI[A-Z]{3})|=F$|FUTURES", "forex_commodity", "metals"),
+    (rf"/|..USD[TC]|.[-_]({_MONEY})$|(^|_)(({_COINS})[-_]?({_MONEY}|{_COINS})|BTC|ETH)$", "crypto", "24/7"),
     (r"^\^?VIX$", "equity", "cboe@00"),
 ]
 # Yahoo's endings. Its hourly bars keep the opening minute across a lunch break.

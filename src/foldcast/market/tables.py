@@ -174,7 +174,7 @@ def _delimited(text: str, knows: Knows) -> Table:
 
 def _spaced(text: str, knows: Knows) -> Table:
     fields = pl.Series(text.split("\n")).str.extract_all(r"\S+")
-    width = min(fields.head(SAMPLE).list.len().max() or 0, MAX_COLUMNS) + 1  # type: ignore[operator,type-var]
+    width = min(max(fields.head(SAMPLE).list.len()), MAX_COLUMNS) + 1
     return _grid(fields.list.to_struct(fields=[str(index) for index in range(width)]).struct.unnest(), knows)
 
 

@@ -1,12 +1,14 @@
 """Tell sound bars from bad rows."""
 
+from typing import Any
+
 import polars as pl
 
 from foldcast.market.columns import PRICES
 from foldcast.market.history import UTC_TIME
 
 VALUES = (*PRICES, "volume")
-REJECT_SCHEMA = {"line": pl.Int64, "ts": UTC_TIME, "reason": pl.String, "content": pl.String}
+REJECT_SCHEMA: dict[str, Any] = {"line": pl.Int64, "ts": UTC_TIME, "reason": pl.String, "content": pl.String}
 _ROUNDING = 1e-6  # adjusted prices are rounded one by one
 
 _OPEN, _HIGH, _LOW, _CLOSE, _VOLUME = map(pl.col, VALUES)
@@ -20,6 +22,16 @@ _FAULTS = {
     | (pl.min_horizontal(_OPEN, _CLOSE) < _LOW * (1 - _ROUNDING)),
     "the volume is negative or not a number": ~_VOLUME.is_between(0, 1e300).fill_null(True),
 }
+# A quicker test that most files pass. NaN sorts above every number, so it fails one of these.
+_PLAINLY_SOUND = [
+    *(bound for price in (_OPEN, _CLOSE) for bound in (price >= _LOW, price <= _HIGH)),
+    _LOW > 0,
+    _HIGH < 1e300,
+    (_VOLUME.min() >= 0).fill_null(True),
+    (_VOLUME < 1e300).all(),
+    ~pl.col("ts").has_nulls(),
+    ~pl.col("overflows"),
+]
 
 
 def validate(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -27,10 +39,10 @@ def validate(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     rows = rows.with_columns(
         pl.lit(value).alias(name) for name, value in {"overflows": False, "line": None}.items() if name not in rows
     )
-    faulty = rows.select(pl.any_horizontal(_FAULTS.values())).to_series()
     rejects = pl.DataFrame(schema=REJECT_SCHEMA)
-    if faulty.any():
+    if not rows.select(pl.all_horizontal(test.all(ignore_nulls=False) for test in _PLAINLY_SOUND)).item():
         reason = pl.coalesce(pl.when(fault).then(pl.lit(text)) for text, fault in _FAULTS.items())
+        faulty = pl.any_horizontal(_FAULTS.values())
         rejects = set_aside(rows.filter(faulty, pl.any_horizontal(pl.col(PRICES).is_not_null())), reason)
         rows = rows.filter(~faulty)
     rows, beaten = _one_per_time(rows)

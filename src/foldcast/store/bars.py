@@ -101,7 +101,7 @@ class Series:
     def _record_state(self, current: pl.DataFrame, known: pl.DataFrame, *, is_newest: bool) -> None:
         calendar = self.request.instrument.calendar
         last_close = current["closed_at"][-1] if is_newest else known["last_closed_at"][0]
-        recent = current.tail(2000)
+        recent = current.tail(500)
         expected = slots_around(recent, calendar, self.timeframe)["closed_at"]
         state = {
             "built_from": self.built_from,

@@ -24,7 +24,7 @@ from foldcast.store.runs import Notice
 
 _READ_AHEAD = 3  # symbols held in memory at once
 _LISTED = ("asset_class", "calendar", "timeframe", "leader", "forecast", "retired")
-_FILE_SCHEMA = {"symbol": pl.String, "file": pl.String, "stat": pl.String, "next_close": UTC_TIME}
+_FILE_SCHEMA: dict[str, Any] = {"symbol": pl.String, "file": pl.String, "stat": pl.String, "next_close": UTC_TIME}
 
 
 def save_instruments(store: Store, instruments: dict[str, Instrument]) -> None:
