@@ -31,3 +31,16 @@ def tiny_chronos(tmp_path_factory):
     from tests.forecasters import kit
 
     return kit.write_tiny_chronos(tmp_path_factory.mktemp("chronos"))
+
+
+@pytest.fixture(scope="session")
+def real_chronos():
+    """Skips where the hub does not serve Chronos-2."""
+    from foldcast.config.members import ChronosSettings
+    from foldcast.errors import ModelError
+    from foldcast.forecasters.weights import locate
+
+    try:
+        locate(ChronosSettings().model, "")
+    except ModelError as error:
+        pytest.skip(str(error))

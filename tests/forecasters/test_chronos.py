@@ -77,15 +77,10 @@ def test_a_folder_that_is_no_checkpoint_is_refused(tmp_path):
         (tmp_path / name).write_text("{}")
 
 
-def test_the_real_weights_give_bands_that_cover():
+def test_the_real_weights_give_bands_that_cover(real_chronos):
     member = Chronos(ChronosSettings(context=128))
     batch = windows("SIM-COIN1", member.context, 64)
-    try:
-        low, _, high = member.forecast(batch)[:, 0].T
-    except ModelError as error:
-        if "cannot download" not in str(error):
-            raise
-        pytest.skip(str(error))
+    low, _, high = member.forecast(batch)[:, 0].T
     moves = dict(market().bars("SIM-COIN1").select("closed_at", pl.col("close").log().diff().shift(-1)).iter_rows())
     outcome = np.array([moves[window.origin] for window in batch])
     assert 0.65 < ((low <= outcome) & (outcome <= high)).mean() < 0.95

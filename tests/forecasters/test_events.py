@@ -166,12 +166,12 @@ def test_fine_tuning_is_repeatable_and_leaves_the_base_alone(local, tmp_path):
     assert all(tensor.any() for tensor in load_file(tmp_path / "first" / adapter.FILE).values())
 
 
-@pytest.mark.parametrize(("rate", "promoted"), [(0.03, True), (30, False)])
-def test_a_new_adapter_must_beat_the_one_in_force(local, tmp_path, rate, promoted):
-    member("kronos-local-event", local).fit(Training(market().at(CUT), "crypto", 0, None, local), tmp_path / "old")
-    refit = member("kronos-local-event", local, local_event={"learning_rate": rate, "refit_steps": 10})
-    training = Training(market().at(at("2023-04-01")), "crypto", 1, tmp_path / "old", local)
-    assert refit.fit(training, tmp_path / "new").promoted is promoted
+@pytest.mark.parametrize(("steps", "promoted"), [(10, True), (0, False)])
+def test_a_new_adapter_must_beat_the_one_in_force(local, tmp_path, steps, promoted):
+    event = member("kronos-local-event", local, local_event={"learning_rate": 0.03, "refit_steps": steps})
+    event.fit(Training(market().at(CUT), "crypto", 0, None, local), tmp_path / "old")
+    fit = event.fit(Training(market().at(at("2023-04-01")), "crypto", 1, tmp_path / "old", local), tmp_path / "new")
+    assert fit.promoted is promoted is (fit.metrics["holdout_loss"] < fit.metrics["incumbent_loss"])
 
 
 @pytest.mark.parametrize(

@@ -40,12 +40,12 @@ class LocalSettings(Section):
 
     refit: Period = "year"
     context: int = Field(48, ge=8, le=1024)
-    paths: int = Field(48, ge=10, le=4096)
+    paths: int = Field(64, ge=10, le=4096)
     width: int = Field(64, ge=16, le=1024, multiple_of=16)
     layers: int = Field(2, ge=1, le=24)
     bits: int = Field(5, ge=2, le=10)  # of each of a bar's two ids
-    tokenizer_steps: PositiveInt = 1000
-    steps: PositiveInt = 1100
+    tokenizer_steps: PositiveInt = 1200
+    steps: PositiveInt = 1500
     refit_steps: PositiveInt = 300
     batch: PositiveInt = 32
     learning_rate: PositiveFloat = 4e-3

@@ -20,6 +20,7 @@ PUBLISHED = datetime(2025, 10, 20, tzinfo=UTC)
 BATCH = 16
 PATCH = 16
 DRAWS = 2048
+MAX_LOG_RETURN = 20  # the model undoes its scaling with sinh, which has no bound
 ADVICE = "check the connection, set chronos.model to a folder that holds it, or take chronos-2 out of forecast.members"
 
 
@@ -82,7 +83,7 @@ class Chronos(Member):
             else np.interp(LEVELS, levels, quantiles[:, steps - 1])
             for steps in window.steps
         ]
-        return np.array(bands) / 1e4
+        return np.clip(np.array(bands) / 1e4, -MAX_LOG_RETURN, MAX_LOG_RETURN)
 
 
 def prediction_length(window: Window) -> int:
