@@ -15,6 +15,7 @@ from foldcast.market.history import History
 from foldcast.scratch import scratch_workspace
 from foldcast.stages import Stage
 from foldcast.store.history import load_history
+from foldcast.store.pools import declared
 from foldcast.store.runs import last_as_of
 from foldcast.workspace import Workspace
 
@@ -29,8 +30,9 @@ def audit(workspace: Folder = ".", cut: AsOf = None, symbols: Symbols = None) ->
     require_known("symbol", symbols or (), list(source.settings.symbols))
     with source.reader() as store:
         history = load_history(store, source.settings.symbols, last_as_of(store))
+        settings = source.settings.model_copy(update={"pools": declared(store, source.settings)})
         checks = [too_good(store)]
-    replay = sample(history, source.settings, symbols or [], cut)
+    replay = sample(history, settings, symbols or [], cut)
     log.info("Replaying %s, cut at %s UTC", ", ".join(replay.history.symbols()), f"{replay.cut:%Y-%m-%d %H:%M}")
     markets = {
         "original": replay.history,

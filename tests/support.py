@@ -23,10 +23,10 @@ def at(text):
     return datetime.fromisoformat(text).replace(tzinfo=UTC)
 
 
-START, END = at("2023-03-01"), at("2023-05-10")
+FIRST_BAR, START, END = at("2023-01-01"), at("2023-03-01"), at("2023-05-10")
 
 
-def market(symbols=("SIM-COIN1", "SIM-STOCK1"), end=END, start=START.replace(month=1)):
+def market(symbols=("SIM-COIN1", "SIM-STOCK1"), end=END, start=FIRST_BAR):
     return simulate(start=start, end=end, symbols=symbols).history()
 
 

@@ -62,7 +62,7 @@ class Replay:
 
 def sample(history: History, settings: Settings, symbols: list[str], cut: datetime | None) -> Replay:
     """A few symbols, over some months either side of the cut, under the user's own settings."""
-    chosen = symbols or _default_symbols(history, settings)
+    chosen = symbols or _default_symbols(history)
     last = min(_last_close(history, symbol) or settings.forecast.start for symbol in chosen)
     start = settings.forecast.start
     # Off any refit time and on no bar's close, so that batches, periods and blocks all straddle it.
@@ -70,7 +70,8 @@ def sample(history: History, settings: Settings, symbols: list[str], cut: dateti
     if not start < cut < last:
         raise DataError(f"the audit needs bars of {', '.join(chosen)} on both sides of a time after {start:%Y-%m-%d}")
     first = max(start, (cut - BEFORE).replace(day=1, hour=0, minute=0, second=0, microsecond=0))
-    kept = history.at(cut + AFTER).only(chosen)
+    pooled = [symbol for pool in (settings.pools or {}).values() for symbol in pool.symbols]
+    kept = history.at(cut + AFTER).only([*chosen, *pooled])
     kept.instruments = {
         name: item.model_copy(update={"forecast": name in chosen}) for name, item in kept.instruments.items()
     }
@@ -86,17 +87,14 @@ def _last_close(history: History, symbol: str) -> datetime | None:
     return history.bars(symbol).select(pl.col("closed_at").max()).item()
 
 
-def _default_symbols(history: History, settings: Settings) -> list[str]:
-    """The two most current symbols of the first class, for a pool; one of each other class; and the pools' own."""
-    stored = [symbol for symbol in history.symbols() if history.bars(symbol).height]
-    if not stored:
+def _default_symbols(history: History) -> list[str]:
+    """The most current symbol of each class."""
+    closes = {symbol: close for symbol in history.symbols() if (close := _last_close(history, symbol))}
+    if not closes:
         raise DataError("there are no bars to audit: run the pipeline first")
-    by_class: dict[str, list[str]] = {}
-    for symbol in sorted(stored, key=lambda symbol: history.bars(symbol)["closed_at"][-1], reverse=True):
-        by_class.setdefault(history.instruments[symbol].asset_class, []).append(symbol)
-    first, *others = by_class.values()
-    pooled = [symbol for pool in (settings.pools or {}).values() for symbol in pool.symbols or ()]
-    return sorted({*first[:2], *(group[0] for group in others), *pooled})
+    return sorted(
+        {history.instruments[symbol].asset_class: symbol for symbol in sorted(closes, key=closes.__getitem__)}.values()
+    )
 
 
 def corrupted(history: History, cut: datetime) -> History:

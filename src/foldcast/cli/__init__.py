@@ -6,6 +6,7 @@ import sys
 
 import typer
 
+from foldcast.cli import audit, demo, init, pool, rollback, run, serve, sql, status, study, sweep
 from foldcast.errors import FoldcastError, describe
 
 app = typer.Typer(
@@ -14,24 +15,22 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for _module, _names in {
-    "demo": ["demo"],
-    "init": ["init"],
-    "run": ["run", "report"],
-    "status": ["status"],
-    "sql": ["sql"],
-    "serve": ["serve"],
-    "audit": ["audit"],
-    "pool": ["pool"],
-    "sweep": ["sweep"],
-    "study": ["study", "open_reserve"],
-    "rollback": ["rollback"],
-}.items():
-    import importlib.util
-
-    if importlib.util.find_spec(f"foldcast.cli.{_module}"):
-        for _name in _names:
-            app.command()(getattr(importlib.import_module(f"foldcast.cli.{_module}"), _name))
+for command in (
+    demo.demo,
+    init.init,
+    run.run,
+    serve.serve,
+    status.status,
+    run.report,
+    sql.sql,
+    audit.audit,
+    pool.pool,
+    sweep.sweep,
+    study.study,
+    study.open_reserve,
+    rollback.rollback,
+):
+    app.command()(command)
 
 
 class _Stderr(logging.Handler):

@@ -3,18 +3,19 @@
 from collections.abc import Iterable
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
 from foldcast.config.data import Instrument
 
 UTC_TIME = pl.Datetime("us", "UTC")
-BAR_SCHEMA = {
+BAR_SCHEMA: dict[str, Any] = {
     "ts": UTC_TIME,
     "closed_at": UTC_TIME,
     **dict.fromkeys(["open", "high", "low", "close", "volume"], pl.Float64),
 }
-RELEASE_SCHEMA = {
+RELEASE_SCHEMA: dict[str, Any] = {
     "ts": UTC_TIME,
     "event_type": pl.String,  # FOMC, CPI, NFP, GDP, PCE, EARNINGS or OTHER
     "event": pl.String,

@@ -1,7 +1,5 @@
 """Write reports/latest.html, which needs no network, and the same findings as reports/latest.json."""
 
-import importlib
-import importlib.util
 import json
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,12 +9,13 @@ import polars as pl
 
 from foldcast.config.settings import Settings
 from foldcast.files import replacing
+from foldcast.report import fans, health, members, morning, pools, serving, skill, studies, sweeps, verdicts
 from foldcast.report.blocks import PALETTE, Chart, Section
 from foldcast.report.values import cell, for_plotly, plain
 from foldcast.store.database import Store
 from foldcast.workspace import Workspace
 
-SECTIONS = ("morning", "verdicts", "fans", "skill", "serving", "members", "pools", "studies", "sweeps", "health")
+SECTIONS = (morning, verdicts, fans, skill, serving, members, pools, studies, sweeps, health)
 
 
 def write_report(workspace: Workspace, store: Store, as_of: datetime) -> Path:
@@ -33,12 +32,7 @@ def write_report(workspace: Workspace, store: Store, as_of: datetime) -> Path:
 
 
 def build_sections(store: Store, settings: Settings, as_of: datetime) -> list[Section]:
-    modules = [
-        importlib.import_module(f"foldcast.report.{n}")
-        for n in SECTIONS
-        if importlib.util.find_spec(f"foldcast.report.{n}")
-    ]
-    return [section for module in modules if (section := module.section(store, settings, as_of))]
+    return [section for module in SECTIONS if (section := module.section(store, settings, as_of))]
 
 
 def render(sections: list[Section], **about: Any) -> str:

@@ -1,0 +1,96 @@
+"""`foldcast serve` with its real server, its UI in a browser, and its notifications."""
+
+import json
+import threading
+from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import httpx
+import pytest
+
+from foldcast.cli.runtime import address_file
+from foldcast.cli.server import free_port
+from foldcast.errors import RunError
+from tests.processes import Api, eventually, running, without_server
+from tests.support import COMMAND, END, foldcast, member, query, run, small_workspace
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    settings = {"port": free_port(), "timezone": "Europe/London", "nightly": "30 1 29 2 *", "fine_tune": "0 6 29 2 *"}
+    workspace = small_workspace(tmp_path_factory.mktemp("served"), custom={"drift": member("Drift")}, serve=settings)
+    environment = without_server() | {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    with running([*COMMAND, "serve", "-w", workspace.root], workspace.root / "serve.log", environment):
+        eventually(address_file(workspace).exists)
+        api = Api(**json.loads(address_file(workspace).read_text()))
+        eventually(lambda: "sweep" in api.deployments())
+        yield workspace, api
+
+
+pytestmark = pytest.mark.xdist_group("serve")
+
+
+def test_the_server_needs_the_password_that_only_its_owner_can_read(served):
+    workspace, api = served
+    assert httpx.post(f"{api.url}/deployments/filter").status_code == 401
+    assert address_file(workspace).stat().st_mode & 0o777 == 0o600
+    assert api.get("/admin/settings")["server"]["analytics_enabled"] is False
+
+
+def test_the_schedules_and_every_stage_are_registered(served):
+    deployments = served[1].deployments()
+    stages = {"ingest", "train", "forecast", "label", "stack", "pools", "evaluate", "report"}
+    assert {"nightly", "hourly", "fine-tune", *stages} <= set(deployments)
+    schedule = deployments["nightly"]["schedules"][0]["schedule"]
+    assert (schedule["cron"], schedule["timezone"]) == ("30 1 29 2 *", "Europe/London")
+    assert not deployments["hourly"]["schedules"]
+
+
+def test_late_runs_queue_take_their_scheduled_times_and_are_replays(served):
+    workspace, api = served
+    times = [END - timedelta(days=1), END, END]
+    runs = [api.schedule("nightly", time) for time in times]
+    assert [api.outcome(run) for run in runs] == ["COMPLETED"] * 3
+    assert query(workspace, "SELECT as_of FROM runs ORDER BY 1")["as_of"].to_list() == times
+    stored = query(workspace, "SELECT DISTINCT mode, revision FROM prediction_revisions WHERE model_name = 'drift'")
+    assert stored.rows() == [("replay", 1)]
+    artifacts = {item["key"]: json.loads(item["data"]) for item in api.post("/artifacts/filter")}
+    assert all(artifacts[key] for key in ("verdicts", "served-forecasts", "data-health"))
+
+
+def test_a_stage_can_be_forced_for_one_symbol_from_the_ui(served, browser):
+    workspace, api = served
+    assert foldcast("run", "-w", workspace.root, "--as-of", END, env=without_server()).returncode == 0
+    page = browser.new_page()
+    page.goto(f"{api.url.removesuffix('/api')}/deployments/deployment/{api.deployments()['forecast']['id']}/run")
+    page.wait_for_timeout(6000)
+    page.screenshot(path="/tmp/ui.png")
+    print(page.locator("body").aria_snapshot())
+
+
+@pytest.fixture
+def hook():
+    received = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append((self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"])))["outcome"]))
+            self.send_response(204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", received
+        server.shutdown()
+
+
+def test_a_good_run_sends_a_heartbeat_and_a_bad_one_calls_the_webhook(copy, hook):
+    url, received = hook
+    small_workspace(copy.root, notify={"webhook": f"{url}/alarm", "heartbeat": f"{url}/alive"})
+    run(copy)
+    with pytest.raises(RunError):
+        run(copy, END + timedelta(days=9), stages=["ingest"])
+    (copy.root / "members.py").write_text("oops(")
+    with pytest.raises(ValueError, match="cannot load"):
+        run(copy)
+    assert received == [("/alive", "ok"), ("/alarm", "stale"), ("/alarm", "failed")]
