@@ -100,6 +100,12 @@ def test_past_the_calendars_end_the_event_member_is_missing_and_the_report_says_
     assert missing["model_name"] == "kronos-event" and "calendar does not reach" in missing["message"]
 
 
+def test_the_report_shows_chronos_apart_by_its_publication(finished):
+    spans = pl.DataFrame(report(finished)["chronos_spans"])
+    scored = query(finished, "FROM signal_evaluations WHERE model_name = 'chronos-2' AND origin_kind <> 'latest'")
+    assert set(spans["publication"]) == {"before"} and spans["forecasts"].sum() == scored.height
+
+
 @pytest.mark.slow
 def test_random_weights_in_the_published_shape(prefect, tiny_chronos, tmp_path):
     write_random_weights(tmp_path / "weights", "Kronos-base", "Kronos-Tokenizer-base")

@@ -19,7 +19,7 @@ class AdapterSettings(Section):
     learning_rate: PositiveFloat = 5e-4
     rank: PositiveInt = 8
     alpha: PositiveFloat = 16
-    event_weight: float = Field(5, ge=1)
+    event_weight: float = Field(default=5, ge=1)
     train_days: PositiveInt = 730
     holdout_days: PositiveInt = 60
     holdout_windows: PositiveInt = 32
@@ -39,11 +39,11 @@ class LocalSettings(Section):
     """The [kronos.local] table: the small Kronos that is trained on the workspace's bars."""
 
     refit: Period = "year"
-    context: int = Field(48, ge=8, le=1024)
-    paths: int = Field(64, ge=10, le=4096)
-    width: int = Field(64, ge=16, le=1024, multiple_of=16)
-    layers: int = Field(2, ge=1, le=24)
-    bits: int = Field(5, ge=2, le=10)  # of each of a bar's two ids
+    context: int = Field(default=48, ge=8, le=1024)
+    paths: int = Field(default=64, ge=10, le=4096)
+    width: int = Field(default=64, ge=16, le=1024, multiple_of=16)
+    layers: int = Field(default=2, ge=1, le=24)
+    bits: int = Field(default=5, ge=2, le=10)  # of each of a bar's two ids
     tokenizer_steps: PositiveInt = 1200
     steps: PositiveInt = 1500
     refit_steps: PositiveInt = 300
@@ -57,8 +57,8 @@ class KronosSettings(Section):
     """The [kronos] table."""
 
     folder: str | None = None  # holds Kronos-base, Kronos-Tokenizer-base and so on; without it, the hub
-    context: int = Field(488, ge=16, le=2047)
-    paths: int = Field(30, ge=10, le=4096)
+    context: int = Field(default=488, ge=16, le=2047)
+    paths: int = Field(default=30, ge=10, le=4096)
     event_base: Size = "base"
     event: AdapterSettings = AdapterSettings()
     local: LocalSettings = LocalSettings()
@@ -70,7 +70,7 @@ class ChronosSettings(Section):
 
     model: str = "amazon/chronos-2"  # a name on the hub, or a folder
     input: Literal["returns", "prices"] = "returns"
-    context: int = Field(512, ge=16, le=8192)
+    context: int = Field(default=512, ge=16, le=8192)
     covariates: bool = False
 
 

@@ -134,7 +134,7 @@ class Events:
 
     def _led(self, now: np.ndarray) -> dict[str, np.ndarray]:
         """A leader that closed no bar since this symbol's previous close is masked."""
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for part, facts in self._leaders.items():
             if part == "vix":
                 level = facts.latest(now - VIX_AGE, now)

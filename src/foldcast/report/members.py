@@ -8,6 +8,7 @@ import polars as pl
 from foldcast.config.settings import Settings
 from foldcast.forecasters import gates
 from foldcast.forecasters.canary import canary
+from foldcast.forecasters.chronos import PUBLISHED
 from foldcast.forecasters.registry import canary_pair
 from foldcast.report.blocks import PALETTE, Block, Chart, Choice, Section, Table, Text
 from foldcast.store.database import Store, named_query
@@ -27,6 +28,7 @@ CAPTIONS = {
 }
 FORMATS = {
     **dict.fromkeys(["widening", "base_widening", "sharpe", "base_sharpe"], ".2f"),
+    "loss_against_random_walk": ".3f",
     **dict.fromkeys(["coverage", "base_coverage", "shifted_as_expected", "price_moved_as_expected"], ".0%"),
     **dict.fromkeys(["error_change", "direction_change"], "+.1%"),
 }
@@ -42,6 +44,7 @@ def section(store: Store, settings: Settings, as_of: datetime) -> Section | None
     parts = {
         "missing_members": _missing(store, settings),
         "event_gates": _event_gates(store, settings, as_of),
+        "chronos_spans": _chronos_spans(store),
         "canary": _canary(store, settings, as_of),
         "model_versions": _versions(store, settings),
     }
@@ -92,6 +95,15 @@ def _gate(name: str, rows: pl.DataFrame) -> Block:
     if rows.is_empty():
         return Text(f"{CAPTIONS[name]} There is nothing to score yet.")
     return Table(CAPTIONS[name], rows.with_columns(result=OUTCOME).drop("passed"), FORMATS)
+
+
+def _chronos_spans(store: Store) -> Part:
+    rows = store.query(named_query("chronos_spans"), published=PUBLISHED)
+    caption = (
+        f"Chronos-2 was published on {PUBLISHED:%Y-%m-%d}, and cannot have seen later prices. "
+        "A much lower loss before then would suggest that it had seen the earlier ones."
+    )
+    return [Table(caption, rows, FORMATS)] if rows.height else [], rows
 
 
 def _canary(store: Store, settings: Settings, as_of: datetime) -> Part:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +26,8 @@ MAX_EPOCHS = 20  # more passes over a short history would learn it by heart
 
 
 def fresh(settings: LocalSettings, seed: int) -> Kronos:
-    bits, width = {"s1_bits": settings.bits, "s2_bits": settings.bits}, settings.width
+    bits: dict[str, Any] = {"s1_bits": settings.bits, "s2_bits": settings.bits}
+    width = settings.width
     coder = {"d_in": Returns.columns, "n_enc_layers": 2, "n_dec_layers": 2, "group_size": settings.bits}
     model = Kronos(
         Tokenizer(TokenizerShape(d_model=32, n_heads=1, ff_dim=64, **coder, **bits)),

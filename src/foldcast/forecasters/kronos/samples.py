@@ -31,6 +31,8 @@ class Samples:
     With an `event_weight`, windows carry event channels, and bars with a release weigh that much.
     """
 
+    training: np.ndarray
+
     def __init__(
         self,
         history: History,
@@ -51,7 +53,7 @@ class Samples:
                 f"{longest}: add history, or move forecast.start later"
             )
         self.bars, self.closes, self.stamps, self.events, usable = map(np.concatenate, zip(*parts, strict=True))
-        self.releases = self.events[:, RELEASE_FLAGS].any(1)
+        self.releases = np.asarray(self.events[:, RELEASE_FLAGS].any(1))
         self._split(np.flatnonzero(usable), holdout_days, train_days)
 
     def draw(self, random: np.random.Generator, count: int) -> np.ndarray:
