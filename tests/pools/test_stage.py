@@ -12,6 +12,7 @@ from foldcast.errors import ConfigError
 from foldcast.flows.pool import pool
 from foldcast.flows.pools import pools
 from foldcast.report.page import write_report
+from foldcast.store.pools import declared, load_prices
 from tests.docs import examples
 from tests.support import END, at, changed, computed, market, query, small_workspace
 
@@ -48,6 +49,17 @@ def test_nightly_runs_give_the_weights_of_one_long_run(tmp_path):
     assert (weights["trained_through"] <= weights["ts"]).all()
     assert weights.group_by("ts").agg(pl.sum("weight"))["weight"].to_list() == pytest.approx([1] * 71)
     assert query(nightly, "SELECT max(revision) FROM pool_weights").item() == 1
+
+
+def test_a_weekend_s_prices_do_not_wait_for_monday_but_a_late_bar_is_waited_for(tmp_path):
+    workspace = ingested(tmp_path, market(["SIM-STOCK1"], end=at("2023-04-15")), pools={"one": QUICK})
+    with workspace.reader() as store:
+        settings = declared(store, workspace.settings)["one"]
+        sunday, friday = (
+            load_prices(store, settings, workspace.settings.symbols, at(time)).end
+            for time in ("2023-04-16T15:45", "2023-04-21")
+        )
+    assert sunday == at("2023-04-16T15:00") and friday.date() == at("2023-04-17").date()
 
 
 def test_gaps_and_too_little_history_are_notices(tmp_path):

@@ -132,16 +132,21 @@ def from_fingerprint(fingerprint: dict[str, Any], source: str = "run_fingerprint
         changes.setdefault("init_seed", 0)
     if changes.get("training.selection_metric") == "return":
         changes["training.selection_metric"] = "returns"
-    if not {"bounds.lower", "bounds.upper"} & set(changes):
-        changes.pop("bounds.frozen", None)
-    elif f"{_BOUNDS}.min_weights_per_asset" in given:
-        changes.setdefault("bounds.frozen", False)
     try:
-        return validate(PoolSettings, nested(changes, {}), "")
+        return validate(PoolSettings, nested(_with_bounds(changes, given), {}), "")
     except ConfigError as error:
         theirs = {NAMES[key]: key for key in given}
         message = re.sub(r"(?<=[:;] )[a-z_.]+(?=:)", lambda name: theirs.get(name[0], name[0]), str(error))
         raise ConfigError(source + message) from None
+
+
+def _with_bounds(changes: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A side that is not given is open. Bounds among the learnable settings are trained."""
+    if "bounded__" not in str(changes["rule"]) and not {"bounds.lower", "bounds.upper"} & set(changes):
+        return {key: value for key, value in changes.items() if key != "bounds.frozen"}
+    assets = len(changes["symbols"]) if isinstance(changes["symbols"], list | tuple) else 0
+    learnable = any(f"{_BOUNDS}.{side}_weights_per_asset" in given for side in ("min", "max"))
+    return {"bounds.lower": [0] * assets, "bounds.upper": [1] * assets, "bounds.frozen": not learnable} | changes
 
 
 def _flat(fingerprint: dict[str, Any]) -> dict[str, Any]:

@@ -7,15 +7,11 @@ at a time onto a tape that stays in the CPU's cache, so memory hardly grows with
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
-from foldcast.pools.lanes import WIDTH, every, load, log1p_and_power, store, where
+from foldcast.pools.lanes import WIDTH, every, inner, load, log1p_and_power, outer, store, where
 
 SEGMENT = 32
 _SHARE, _GAP, _RISE, _PAYER, _PAYEE, _FIELDS = range(6)
-# Without Numba's reference counts, which would cost more than the arithmetic.
-_inner = njit(_nrt=False, forceinline=True, error_model="numpy")
-_outer = njit(_nrt=False, nogil=True, cache=True, error_model="numpy")
 
 
 class Group(NamedTuple):
@@ -56,7 +52,7 @@ def scratch(assets: int) -> Scratch:
     return Scratch._make(aligned_zeros(*shape) for shape in shapes)
 
 
-@_inner
+@inner
 def _place(group: Group, visit: int) -> tuple[int, float]:
     """A visit's block, and how far the block's change of weights has gone."""
     row = max(visit, 0) * group.arb_rows
@@ -64,7 +60,7 @@ def _place(group: Group, visit: int) -> tuple[int, float]:
     return block, min(row - block * group.chunk, group.ramp) / group.ramp
 
 
-@_inner
+@inner
 def _stage(group: Group, work: Scratch, first: int, count: int, assets: int) -> None:
     """Lay out a segment's prices and weights, lane beside lane."""
     for lane in range(WIDTH):
@@ -79,7 +75,7 @@ def _stage(group: Group, work: Scratch, first: int, count: int, assets: int) -> 
             store(work.weights, step * assets + asset, before + done * (after - before))
 
 
-@_inner
+@inner
 def _pair(gamma: float, held_a: Any, held_b: Any, weight_a: Any, weight_b: Any) -> tuple:
     """The best trade between two assets: its direction, the terms of the tape, and the value taken and paid."""
     level_a, level_b = held_a * weight_b, held_b * weight_a
@@ -94,7 +90,7 @@ def _pair(gamma: float, held_a: Any, held_b: Any, weight_a: Any, weight_b: Any) 
     return pay_a, share, gap, rise, fall, taken, paid
 
 
-@_inner
+@inner
 def _attempt(group: Group, work: Scratch, step: int, second: int, assets: int) -> None:
     """Make the most profitable trade, if it covers its costs, and tape it."""
     prices, weights = step * assets, (step + second) * assets
@@ -126,7 +122,7 @@ def _attempt(group: Group, work: Scratch, step: int, second: int, assets: int) -
     store(work.tape, entry + _PAYEE, payee)
 
 
-@_inner
+@inner
 def _unwind(
     group: Group, work: Scratch, step: int, second: int, by_log: Any, by_path: Any, first: int, assets: int
 ) -> None:
@@ -150,13 +146,13 @@ def _unwind(
         store(by_path, row + assets, load(by_path, row + assets) + done * by_weight)
 
 
-@_inner
+@inner
 def _copy(source: Any, source_row: int, target: Any, target_row: int, assets: int) -> None:
     for asset in range(assets):
         store(target, target_row * assets + asset, load(source, source_row * assets + asset))
 
 
-@_outer
+@outer
 def forward(group: Group, work: Scratch, reserves: np.ndarray, saved: np.ndarray, axes: tuple) -> None:
     """Run from the reserves in `work`. Numba compiles the length of `axes`, the number of assets, in."""
     assets, wanted = len(axes), 0
@@ -173,7 +169,7 @@ def forward(group: Group, work: Scratch, reserves: np.ndarray, saved: np.ndarray
                 wanted += 1
 
 
-@_outer
+@outer
 def reverse(
     group: Group,
     work: Scratch,

@@ -15,6 +15,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 WIDTH = 16
 _VECTOR, _INDEX = ir.VectorType(ir.DoubleType(), WIDTH), ir.IntType(32)
 SERIES_LIMIT = 0.02  # below this, eight terms of a series are exact in float64
+# Without Numba's reference counts, which would cost more than the arithmetic.
+inner = njit(_nrt=False, forceinline=True, error_model="numpy")
+outer = njit(_nrt=False, nogil=True, cache=True, error_model="numpy")
 
 
 class Lanes(types.Type):
@@ -72,6 +75,21 @@ def load(_: Any, array: Any, row: Any) -> Any:
 
 
 @intrinsic
+def gather(_: Any, series: Any, starts: Any, offset: Any) -> Any:
+    """`series[starts + offset]`, of two flat arrays. Nothing checks the bounds."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data, firsts = (context.make_array(signature.args[at])(context, builder, args[at]).data for at in (0, 1))
+        shifted, vector = builder.gep(data, [args[2]]), _VECTOR(None)
+        for lane in map(_INDEX, range(WIDTH)):
+            start = builder.load(builder.gep(firsts, [lane]))
+            vector = builder.insert_element(vector, builder.load(builder.gep(shifted, [start])), lane)
+        return vector
+
+    return numbers(series, starts, types.intp), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, row: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         (vector,) = _vectors(context, builder, signature.args[2:], args[2:])
@@ -111,7 +129,7 @@ def _from_llvm(name: str) -> Any:
     return intrinsic(lambda _, value: (numbers(value), emit))
 
 
-_log, _exp = _from_llvm("log"), _from_llvm("exp")
+log, exp = _from_llvm("log"), _from_llvm("exp")
 
 
 @njit(inline="always")
@@ -119,13 +137,13 @@ def log1p_and_power(x: Any, exponent: Any) -> tuple[Any, Any]:
     """ln(1 + x) and (1 + x) ** exponent - 1, for x >= 0 and |exponent| <= 1. The series are in Estrin's form."""
     x2 = x * x
     tail = (1 / 5 - x * (1 / 6)) + x2 * (1 / 7 - x * (1 / 8))
-    log = x * (((1 - x * (1 / 2)) + x2 * (1 / 3 - x * (1 / 4))) + (x2 * x2) * tail)
-    y = exponent * log
+    logs = x * (((1 - x * (1 / 2)) + x2 * (1 / 3 - x * (1 / 4))) + (x2 * x2) * tail)
+    y = exponent * logs
     y2 = y * y
     tail = (1 / 120 + y * (1 / 720)) + y2 * (1 / 5040)
     power = y * (((1 + y * (1 / 2)) + y2 * (1 / 6 + y * (1 / 24))) + (y2 * y2) * tail)
     large = x > SERIES_LIMIT
     if anywhere(large):
-        log = where(large, _log(1 + x), log)
-        power = where(large, _exp(exponent * log) - 1, power)
-    return log, power
+        logs = where(large, log(1 + x), logs)
+        power = where(large, exp(exponent * logs) - 1, power)
+    return logs, power

@@ -22,16 +22,16 @@ class Recipe(NamedTuple):
     objective: str
     penalised: bool
     bout_rows: int
+    span: int  # the updates among which bouts start
     fixed: tuple[str, ...]
     adam: bool
     plateau: tuple[float, int] | None
 
     @classmethod
-    def of(cls, training: Training, bout_rows: int, fixed: tuple[str, ...]) -> "Recipe":
+    def of(cls, training: Training, bout_rows: int, span: int, fixed: tuple[str, ...]) -> "Recipe":
         plateau = (training.plateau_factor, training.plateau_patience) if training.plateau_decay else None
-        return cls(
-            training.objective, training.turnover_penalty > 0, bout_rows, fixed, training.optimiser != "sgd", plateau
-        )
+        penalised, adam = training.turnover_penalty > 0, training.optimiser != "sgd"
+        return cls(training.objective, penalised, bout_rows, span, fixed, adam, plateau)
 
 
 def knobs(training: Training) -> np.ndarray:
@@ -78,7 +78,7 @@ def update(
     rate, clip, decay, penalty = knob
 
     def loss(trained: Parameters) -> tuple[Array, Array]:
-        bouts = Bouts.of(pool, params | trained, market, starts, recipe.bout_rows)
+        bouts = Bouts.of(pool, params | trained, market, starts, recipe.bout_rows, recipe.span)
         scores = OBJECTIVES[recipe.objective](bouts) - (penalty * bouts.turnover() if recipe.penalised else 0)
         return -scores.mean(1).sum(), scores.mean(1)
 

@@ -15,13 +15,10 @@ from foldcast.errors import ConfigError
 from foldcast.pools import rules
 from foldcast.pools.custom import custom_rule
 
-Form = Literal["held", "rebalanced", "frictionless", "closed", "arbitraged", "kernel"]
+Form = Literal["held", "rebalanced", "frictionless", "closed", "arbitraged", "kernel", "pair"]
 RESOLUTION = 2 * np.finfo(float).eps  # a profit below this share of the pool's value is rounding, and no trade
+_STATIC = {"static": True}
 SERIES_LIMIT = 0.1  # the greatest relative change of a weight in one row for which the closed form is exact
-
-
-def _static() -> Any:
-    return field(metadata={"static": True})
 
 
 class Market(NamedTuple):
@@ -58,19 +55,19 @@ class Terms(NamedTuple):
 class Pool:
     """Static fields are compiled in. The numbers are arguments, so changing one compiles nothing."""
 
-    rule: rules.Rule = _static()
-    form: Form = _static()
-    minutes: int = _static()  # in a row
-    chunk: int = _static()  # rows between updates
-    ramp: int = _static()  # rows over which an update is spread
-    arb_rows: int = _static()
-    linear: bool = _static()
-    bounded: bool = _static()
-    free_trade: bool = _static()
-    use_alt_lamb: bool = _static()
-    use_pre_exp_scaling: bool = _static()
-    ste_max_change: bool = _static()
-    ste_min_max_weight: bool = _static()
+    rule: rules.Rule = field(metadata=_STATIC)
+    form: Form = field(metadata=_STATIC)
+    minutes: int = field(metadata=_STATIC)  # in a row
+    chunk: int = field(metadata=_STATIC)  # rows between updates
+    ramp: int = field(metadata=_STATIC)  # rows over which an update is spread
+    arb_rows: int = field(metadata=_STATIC)
+    linear: bool = field(metadata=_STATIC)
+    bounded: bool = field(metadata=_STATIC)
+    free_trade: bool = field(metadata=_STATIC)
+    use_alt_lamb: bool = field(metadata=_STATIC)
+    use_pre_exp_scaling: bool = field(metadata=_STATIC)
+    ste_max_change: bool = field(metadata=_STATIC)
+    ste_min_max_weight: bool = field(metadata=_STATIC)
     floor: Any
     maximum_change: Any
     max_memory_days: Any
@@ -127,11 +124,11 @@ def _plain_form(settings: PoolSettings) -> Form:
 def _fast_form(form: Form, settings: PoolSettings, minutes: int) -> Form:
     """A fast form, where it gives the same answer as the plain one."""
     costs = settings.costs
-    if settings.interpolation != "linear":
-        return form
+    linear = settings.interpolation == "linear"
     if form == "arbitraged" and costs.fees and not costs.noise_trader_ratio and settings.training.device == "cpu":
-        return "kernel"
+        simple = linear and len(settings.symbols) == 2 and not (costs.gas_cost or costs.arb_fees)
+        return "pair" if simple else "kernel"
     logits = np.broadcast_to(settings.initial.weights_logits, len(settings.symbols))
     least = min(settings.floor, 1 / np.exp(logits - logits.min()).sum())
     gentle = min(settings.maximum_change, 1 / settings.ramp_minutes) * minutes <= SERIES_LIMIT * least
-    return "closed" if form == "frictionless" and costs.arb_minutes <= minutes and gentle else form
+    return "closed" if form == "frictionless" and costs.arb_minutes <= minutes and linear and gentle else form

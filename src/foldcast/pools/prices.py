@@ -78,9 +78,18 @@ class Prices:
 
 
 def grid_prices(
-    bars: pl.DataFrame, symbols: tuple[str, ...], minutes: int, as_of: datetime, *, market_closes: bool = False
+    bars: pl.DataFrame,
+    symbols: tuple[str, ...],
+    minutes: int,
+    as_of: datetime,
+    *,
+    market_closes: bool = False,
+    next_close: datetime = EPOCH,
 ) -> Prices:
-    """From bars (symbol, closed_at, close), starting when every symbol has a price."""
+    """From bars (symbol, closed_at, close), starting when every symbol has a price.
+
+    Rows go on past the newest bar while no other is due, so that a weekend's do not wait for Monday's bars.
+    """
     series = {name: bars.filter(symbol=name).sort("closed_at") for name in symbols if name != CASH}
     for name, own in series.items():
         if own.is_empty():
@@ -89,7 +98,8 @@ def grid_prices(
             raise DataError(f"{name} has a close that is not positive, which a pool cannot hold: take it out")
     start = round_up(max(own["closed_at"][0] for own in series.values()), minutes)
     newest = max(own["closed_at"][-1] for own in series.values())
-    end = min(round_up(newest, DAY if market_closes else minutes), as_of)
+    quiet = round_down(min(next_close - MINUTE, as_of), minutes)
+    end = min(max(round_up(newest, minutes), quiet), as_of)
     rows = max((end - start) // (minutes * MINUTE) + 1, 1)
     if rows * len(symbols) > MAX_CELLS:
         raise DataError(

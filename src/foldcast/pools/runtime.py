@@ -1,5 +1,6 @@
 """How the pools run JAX: in float64 on the calling thread alone, with loops compiled whole."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,12 +12,15 @@ from jax.experimental.buffer_callback import buffer_callback
 from foldcast.errors import ConfigError
 
 # By default XLA's CPU runtime dispatches each operation of a loop's body separately, at every step.
-_OPTIONS = {"xla_backend_extra_options": f"xla_cpu_small_while_loop_byte_threshold={2**40}"}
+_WHOLE_LOOPS = f"--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold={2**40}"
 
 
 @contextmanager
 def float64(device: str = "cpu") -> Iterator[None]:
-    """Other threads, and this one afterwards, keep their own JAX settings."""
+    """Other threads, and this one afterwards, keep their own precision and device."""
+    # XLA takes this option from the environment alone, when it starts. It changes speed, and no result.
+    if "xla_backend_extra_options" not in (flags := os.environ.get("XLA_FLAGS", "")):
+        os.environ["XLA_FLAGS"] = f"{flags} {_WHOLE_LOOPS}".strip()
     try:
         chosen = jax.devices(device)[0]
     except RuntimeError:

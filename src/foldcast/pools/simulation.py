@@ -29,8 +29,13 @@ class Bouts:
     skipped: int = 0
 
     @classmethod
-    def of(cls, pool: Pool, params: Parameters, market: Market, starts: Array, length: int) -> "Bouts":
-        path = bout_path(pool, params, rule_outputs(pool, params, market), market.lead + starts // pool.chunk, length)
+    def of(cls, pool: Pool, params: Parameters, market: Market, starts: Array, length: int, span: int = 0) -> "Bouts":
+        """If all `starts` are known to follow `span` successive updates, bouts that follow the same share a path."""
+        outputs, firsts = rule_outputs(pool, params, market), market.lead + starts // pool.chunk
+        if not 0 < span < len(starts):
+            return cls(pool, market, bout_path(pool, params, outputs, firsts, length), starts, length)
+        shared = firsts.min() + np.arange(span)
+        path = bout_path(pool, params, outputs, shared, length) @ (shared[:, None] == firsts).astype(float)
         return cls(pool, market, path, starts, length)
 
     @property
@@ -93,10 +98,13 @@ class Bouts:
     def _reserves(self, visits: np.ndarray) -> Array:
         """The reserves after each of these visits of the arbitrageurs."""
         pool, every = self.pool, self.pool.arb_rows
-        if pool.form == "kernel":
+        if pool.form in ("kernel", "pair"):
             from foldcast.pools.arbitrage import kernel_reserves  # Numba loads only for pools with fees
 
-            return kernel_reserves(pool, self.market.prices, self.starts, self.path, visits)
+            if pool.linear:
+                return kernel_reserves(pool, self.market, self.starts, self.path, visits)
+            weights, each_row = self._weights(), replace(pool, chunk=1, ramp=1)
+            return kernel_reserves(each_row, self.market, self.starts, jnp.concatenate([weights, weights[-1:]]), visits)
         prices = self._read(self.market.prices, np.arange(self.length))[::every]
         if pool.form == "held":
             return jnp.broadcast_to(pool.value * self.path[0] / prices[0], (len(visits), *self.path.shape[1:]))

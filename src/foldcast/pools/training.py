@@ -12,6 +12,7 @@ import numpy as np
 from foldcast.config.pools import Training
 from foldcast.errors import DataError, ModelError
 from foldcast.pools import optimiser
+from foldcast.pools.causality import require_causal
 from foldcast.pools.history import Arrays, History
 from foldcast.pools.parameters import fixed_names, initialise
 from foldcast.pools.pool import Market, Pool
@@ -44,6 +45,8 @@ def train(
     with float64(training.device):
         trainer = Trainer(refit)
         params = params or initialise(refit.settings, trainer.pool.rule)
+        if refit.settings.rule_source:
+            require_causal(refit.settings.base_rule, trainer.pool, params, trainer.market)
         history, state = History(), optimiser.initial_state(trainer.recipe, params)
         if checkpoint and checkpoint.is_file():
             history, leaves = History.load(checkpoint)
@@ -77,7 +80,8 @@ class Trainer:
                 f" bout_offset_minutes ({self.training.bout_offset_minutes}) or val_fraction"
             )
         self.market, self.first = market_from(settings, prices, refit.start, self.rows)
-        self.recipe = optimiser.Recipe.of(self.training, self.fitted - self.offsets - 1, fixed_names(settings))
+        span = -(-self.offsets // (settings.chunk_minutes // prices.minutes)) + 1
+        self.recipe = optimiser.Recipe.of(self.training, self.fitted - self.offsets - 1, span, fixed_names(settings))
         self.knobs = optimiser.knobs(self.training)
         self._noisy = -1, self.market
 

@@ -59,6 +59,8 @@ def bout_path(pool: Pool, params: Parameters, outputs: Array, firsts: Array, row
 
 def weights_at(pool: Pool, path: Array, rows: np.ndarray) -> Array:
     block, offset = np.divmod(rows, pool.chunk)
+    if np.array_equal(rows, np.arange(len(rows)) * pool.chunk):
+        return path[: len(rows)]
     return _interpolate(pool, path[block], path[block + 1], offset[:, None, None, None])
 
 

@@ -44,7 +44,8 @@ def summary(store: Store, settings: Settings, as_of: datetime, name: str) -> lis
     targets = ", ".join(f"{symbol} {weight:.1%}" for symbol, weight in today.select("symbol", "weight").iter_rows())
     walked = [
         f"{row['trainer']}, cycle {row['cycle']}, {row['test_start']:%Y-%m-%d} to {row['test_end']:%Y-%m-%d}: Sharpe"
-        f" {row['train_sharpe']:.2f} in training, {row['test_sharpe']:.2f} in the test, {row['hold_sharpe']:.2f} holding"
+        f" {row['train_sharpe']:.2f} in training, {row['test_sharpe']:.2f} in the test,"
+        f" {row['hold_sharpe']:.2f} holding"
         for row in cycles.iter_rows(named=True)
     ]
     outcome = _outcome(_days(store, name, end))
@@ -82,7 +83,7 @@ def _blocks(store: Store, name: str, reserve: datetime) -> list[Block]:
     blocks: list[Block] = [Text(_outcome(days)), *_value(days, fits)]
     blocks.append(Chart(through.caption, [trace | {"stackgroup": "pool"} for trace in through.traces], through.layout))
     if weights["member_spread"].max():
-        caption = "How far the members disagree: the standard deviation of the weights or changes they ask for"
+        caption = "How far the members disagree: the standard deviation of what they ask for"
         blocks.append(lines(caption, weights, "ts", "member_spread", "symbol"))
     return [*blocks, *_walk(_cycles(store, name, reserve)), Table("Fits", fits, {"score": ".2f"}, folded=True)]
 

@@ -1,7 +1,7 @@
 """Read a pool's settings and prices out of the store."""
 
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -11,14 +11,15 @@ from foldcast.config.data import Instrument
 from foldcast.config.pools import CASH, DAY, PoolSettings
 from foldcast.config.settings import Settings
 from foldcast.errors import ConfigError, DataError
-from foldcast.market.calendars import bar_length
+from foldcast.market.calendars import bar_length, schedule
 from foldcast.pools.custom import located
-from foldcast.pools.prices import MINUTE, Prices, grid_prices, with_forecasts
+from foldcast.pools.prices import EPOCH, MINUTE, Prices, grid_prices, with_forecasts
 from foldcast.pools.schedule import LATE_START
 from foldcast.pools.symbols import default_symbols, resolve
 from foldcast.store.database import Store
 
 DEFAULT_POOL = "momentum"
+LONGEST_CLOSURE = timedelta(days=14)
 _BAND = 2.5631  # standard deviations from p10 to p90 of a normal distribution
 
 
@@ -72,8 +73,19 @@ def load_prices(store: Store, pool: PoolSettings, instruments: dict[str, Instrum
     closes = all(symbol in instruments and instruments[symbol].calendar != "24/7" for symbol in priced)
     with store.as_of(as_of):
         bars = pl.concat([_closes(store, symbol, minutes, instruments.get(symbol)) for symbol in priced])
-        prices = grid_prices(bars, pool.symbols, minutes, as_of, market_closes=closes)
+        due = _next_close(bars, [instruments[symbol] for symbol in priced if symbol in instruments])
+        prices = grid_prices(bars, pool.symbols, minutes, as_of, market_closes=closes, next_close=due)
         return with_forecasts(prices, _served(store)) if pool.base_rule == "forecast" or pool.rule_source else prices
+
+
+def _next_close(bars: pl.DataFrame, instruments: list[Instrument]) -> datetime:
+    """When the calendars expect the first bar after the newest."""
+    if bars.is_empty():
+        return EPOCH
+    newest = bars["closed_at"].sort()[-1]
+    markets = {(item.calendar, item.timeframe) for item in instruments}
+    due = (schedule(*market, newest, newest + LONGEST_CLOSURE)["closed_at"] for market in markets)
+    return min((closes[0] for closes in due if len(closes)), default=EPOCH)
 
 
 def _closes(store: Store, symbol: str, minutes: int, instrument: Instrument | None) -> pl.DataFrame:
