@@ -22,14 +22,16 @@ from foldcast.workspace import Workspace
 
 SYMBOLS = f"{COINS},EURUSD,GBPUSD,USDJPY,AUDUSD,XAUUSD,XAGUSD,UKOIL,SPY,QQQ,AAPL,MSFT,NVDA,AMZN"
 SAMPLE = ["EURUSD", "AAPL"]
-NIGHT = datetime(2026, 1, 23, tzinfo=UTC)  # after a full weekday
+COLD = datetime(2026, 1, 25, tzinfo=UTC)  # a Sunday
+NIGHT = COLD + timedelta(days=2)  # after a full weekday
 EMPTY_FLOW = "from prefect import flow; flow(lambda: None, name='empty')()"
 
 
 def run(peer: Path | None, cases: list[str]) -> Iterator[Result]:
     with running_server(), panel("1h", "2024-01-01", SYMBOLS) as workspace:
-        cold = foldcast("run", "-w", workspace.root, "--as-of", NIGHT - timedelta(days=1))
+        cold = foldcast("run", "-w", workspace.root, "--as-of", COLD)
         details = {"cold stages": stage_seconds(workspace), "cold peak GB": peak_gigabytes()}
+        foldcast("run", "-w", workspace.root, "--as-of", NIGHT - timedelta(days=1))
         nightly = foldcast("run", "-w", workspace.root, "--as-of", NIGHT)
         if not cases or "nightly" in cases:
             yield Result("nightly", nightly, "the cold run", cold, details | {"stages": stage_seconds(workspace)})

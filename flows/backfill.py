@@ -98,7 +98,7 @@ class Backfill:
         inputs = {
             "member": self.members[batch.name],
             "weights": work.version and work.version.folder(self.run.workspace.models),
-            "model_key": digest(self.recipes[batch.name], work.model_version),
+            "model_key": digest(str(self.run.workspace.root), self.recipes[batch.name], work.model_version),
             "batch": batch,
         }
         title = f"{batch.name} {batch.symbol} {batch.origins['origin_ts'][0]:%Y-%m-%d}"

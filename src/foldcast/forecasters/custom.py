@@ -16,7 +16,7 @@ from foldcast.config.base import utc
 from foldcast.config.forecast import CustomMember
 from foldcast.errors import ConfigError, describe
 from foldcast.forecasters.protocol import Fit, Forecaster, Member, TrainedMember, Training, Window
-from foldcast.keys import file_digest
+from foldcast.keys import digest, file_digest
 
 OPTIONAL = ("context", "min_bars", "batch", "version", "uses_releases", "uses_leaders", "refit", "per_class")
 
@@ -78,7 +78,7 @@ def _class(path: str, root: Path) -> Any:
 
 @lru_cache(maxsize=32)
 def _module(file: Path, key: str) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(f"foldcast_member_{key}", file)
+    spec = importlib.util.spec_from_file_location(f"foldcast_member_{digest(str(file), key)}", file)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
