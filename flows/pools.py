@@ -68,11 +68,23 @@ def plan(run: Run, name: str, pool: PoolSettings) -> tuple[Prices, list[Refit]]:
     ]
     if pool.start:
         refits[0] = Refit.of(pool, prices, pool.start, first)
+    _report_limits(run, name, pool, prices)
+    return prices, refits
+
+
+def _report_limits(run: Run, name: str, pool: PoolSettings, prices: Prices) -> None:
+    costs = pool.costs
+    if (
+        (costs.fees or costs.gas_cost or costs.arb_fees)
+        and "lvr" not in pool.hooks
+        and prices.minutes > costs.arb_minutes
+    ):
+        overstated = "which overstates what moving weights loses: shorter bars come closer"
+        run.notice("info", f"pool {name}", f"with costs, arbitrage comes once a bar of {pool.bar}, {overstated}")
     if prices.forecasts is not None and pool.base_rule == "forecast" and not prices.forecasts.any():
         run.notice(
             "missing", f"pool {name}", "no forecasts have been served for its symbols, so its weights stay equal"
         )
-    return prices, refits
 
 
 def _report_gaps(run: Run, name: str, prices: Prices) -> None:

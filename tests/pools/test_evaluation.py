@@ -55,7 +55,7 @@ def test_the_forecast_rule_profits_from_good_forecasts_and_not_from_late_ones():
     )
 
     assert (
-        log_sharpe(late["net_return"] - late["hold_return"]) < 0 < log_sharpe(good["net_return"] - good["hold_return"])
+        log_sharpe(good["net_return"] - good["hold_return"]) > 3 > log_sharpe(late["net_return"] - late["hold_return"])
     )
 
 

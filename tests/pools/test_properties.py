@@ -125,7 +125,7 @@ def test_stored_weights_and_values_are_the_same_without_the_later_prices(seed, c
             {"costs": {"fees": 0.003, "protocol_fee_split": 0.3, "arb_minutes": 7}, "interpolation_minutes": 100},
         ),
         pytest.param("pair", 2, {"costs.fees": 0.2}, marks=pytest.mark.slow),
-        ("kernel", 2, {"costs.fees": 0.003, "interpolation": "approx_optimal"}),
+        pytest.param("kernel", 2, {"costs.fees": 0.003, "interpolation": "approx_optimal"}, marks=pytest.mark.slow),
         ("kernel", 3, {"costs": {"fees": 0.001, "gas_cost": 2, "arb_fees": 0.0005, "arb_minutes": 7}}),
     ],
 )
@@ -141,6 +141,31 @@ def test_each_fast_form_equals_the_recursion(form, assets, changes, seed):
     assert float(value) == pytest.approx(float(wanted), rel=1e-12)
     for name, expected in wanted_gradient.items():
         np.testing.assert_allclose(gradient[name], expected, rtol=1e-8, atol=1e-10)
+
+
+@compiled("rows", "day")
+def daily_logs(rows, day, pool, market, path):
+    return jax.numpy.log(Bouts(pool, market, path, jax.numpy.zeros(1, int), rows).values(np.arange(0, rows, day)))
+
+
+@pytest.mark.parametrize("minutes", [60, 1440])
+@given(seed=seeds)
+def test_long_bars_give_the_value_of_minute_bars_where_prices_move_evenly(minutes, seed):
+    closes, config = toy.walk(3 * 1440 // minutes + 1, 3, seed), toy.settings(3)
+    path = np.random.default_rng(seed).dirichlet([9] * 3, 5)[:, :, None, None]
+    filled = np.exp([np.interp(np.arange(4321) / minutes, range(len(closes)), logs) for logs in np.log(closes).T]).T
+    pools = [(1, filled, False), (minutes, closes, False), (minutes, closes, True)]
+
+    with float64():
+        exact, plain, fast = (
+            np.asarray(
+                daily_logs(len(prices), 1440 // size, Pool.of(config, size, fast=fast), Market.of(prices, prices), path)
+            )
+            for size, prices, fast in pools
+        )
+
+    np.testing.assert_allclose(fast, plain, atol=1e-12, rtol=0)
+    np.testing.assert_allclose(plain, exact, atol=1e-6, rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -33,8 +33,10 @@ def refit(prices=PRICES, **options):
 
 
 def test_training_raises_the_objective_and_moves_every_member():
-    history = training.train(refit()).history
-    assert (history.objectives[-1] > history.objectives[0]).all()
+    usual = refit()
+    gentle = usual.settings.override({"init": "gaussian", "initial.k_per_day": 1})  # no guardrail hides the gradient
+    history = training.train(replace(usual, settings=gentle)).history
+    assert (np.mean(history.objectives[-5:], 0) > np.mean(history.objectives[:5], 0)).all()
     assert (history.params[-1]["log_k"] != history.params[0]["log_k"]).all()
     assert (history.params[-1]["initial_weights_logits"] == 1).all()
     assert not jax.config.jax_enable_x64

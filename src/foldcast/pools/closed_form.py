@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from foldcast.pools.pool import Pool
+from foldcast.pools.reserves import within_bar
 
 
 def knots(pool: Pool, rows: np.ndarray) -> np.ndarray:
@@ -17,14 +18,17 @@ def knots(pool: Pool, rows: np.ndarray) -> np.ndarray:
     return np.union1d(rows, bends[bends < rows[-1]])
 
 
-def stretch_growth(weights: Array, logs: Array, sums: Array, knots: np.ndarray) -> Array:
+def stretch_growth(weights: Array, logs: Array, sums: Array, knots: np.ndarray, steps: int) -> Array:
     """The change in log value between knots, given the log prices and their running sums there.
 
     The price terms are a summation by parts: the weights at each end of a stretch earn their share of its returns.
     """
     pace = 1 / np.diff(knots)[:, None, None, None]
     start, end, mean = weights[:-1], weights[1:], jnp.diff(sums, axis=0) * pace
-    return (start * (mean - logs[:-1]) + end * (logs[1:] - mean) - _cost(pace, start, end)).sum(1)
+    gain = start * (mean - logs[:-1]) + end * (logs[1:] - mean)
+    if steps == 1:
+        return (gain - _cost(pace, start, end)).sum(1)
+    return (gain + (end - start) * pace * within_bar(start, end, jnp.diff(logs, axis=0), steps)).sum(1)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=[0])

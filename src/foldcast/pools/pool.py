@@ -61,6 +61,7 @@ class Pool:
     chunk: int = field(metadata=_STATIC)  # rows between updates
     ramp: int = field(metadata=_STATIC)  # rows over which an update is spread
     arb_rows: int = field(metadata=_STATIC)
+    steps: int = field(metadata=_STATIC)  # visits of arbitrageurs within a row, if they pay nothing
     linear: bool = field(metadata=_STATIC)
     bounded: bool = field(metadata=_STATIC)
     free_trade: bool = field(metadata=_STATIC)
@@ -94,6 +95,7 @@ class Pool:
             chunk=_rows("chunk_minutes", settings.chunk_minutes, minutes),
             ramp=_rows("interpolation_minutes", settings.ramp_minutes, minutes),
             arb_rows=_rows("costs.arb_minutes", max(costs.arb_minutes, minutes), minutes),
+            steps=max(minutes // costs.arb_minutes, 1),
             linear=settings.interpolation == "linear",
             bounded="bounded" in settings.hooks,
             free_trade=not costs.fees,
@@ -131,4 +133,5 @@ def _fast_form(form: Form, settings: PoolSettings, minutes: int) -> Form:
     logits = np.broadcast_to(settings.initial.weights_logits, len(settings.symbols))
     least = min(settings.floor, 1 / np.exp(logits - logits.min()).sum())
     gentle = min(settings.maximum_change, 1 / settings.ramp_minutes) * minutes <= SERIES_LIMIT * least
-    return "closed" if form == "frictionless" and costs.arb_minutes <= minutes and linear and gentle else form
+    exact = gentle or 2 * costs.arb_minutes <= minutes  # steps within a bar need no series
+    return "closed" if form == "frictionless" and costs.arb_minutes <= minutes and linear and exact else form

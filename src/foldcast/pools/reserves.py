@@ -7,9 +7,20 @@ from jax import Array
 from foldcast.pools.pool import RESOLUTION, Pool, Terms
 
 
-def frictionless_growth(weights: Array, logs: Array) -> Array:
+def frictionless_growth(weights: Array, logs: Array, steps: int, always_open: bool) -> Array:
     """The change in log value over each row, when arbitrage is free: price moves, less the cost of new weights."""
-    return (weights[:-1] * jnp.diff(logs, axis=0) - weights[1:] * jnp.log(weights[1:] / weights[:-1])).sum(1)
+    start, end, moves = weights[:-1], weights[1:], jnp.diff(logs, axis=0)
+    if steps == 1:
+        return (start * moves - end * jnp.log(end / start)).sum(1)
+    return (start * moves + (end - start) * within_bar(start, end, moves if always_open else 0, steps)).sum(1)
+
+
+def within_bar(start: Array, end: Array, moves: Array | int, steps: int) -> Array:
+    """What a unit change of weight earns if it is spread over `steps` of a bar whose log price `moves` evenly.
+
+    Made in one step, a day's change would lose a thousand times what the real pool does.
+    """
+    return ((steps - 1) * moves - jnp.log(end / start)) / (2 * steps)
 
 
 def rebalanced_growth(weights: Array, prices: Array, fees: Array) -> Array:

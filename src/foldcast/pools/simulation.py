@@ -119,13 +119,14 @@ class Bouts:
         if pool.form == "closed" and not _consecutive(visits):
             bends = knots(pool, visits)
             weights, read = weights_at(pool, self.path, bends), self._read(logs, bends)
-            growth, visits = stretch_growth(weights, read[:, 0], read[:, 1], bends), bends.searchsorted(visits)
+            growth = stretch_growth(weights, read[:, 0], read[:, 1], bends, pool.steps)
+            visits = bends.searchsorted(visits)
         elif pool.form == "rebalanced":
             weights = self._weights()
             growth = rebalanced_growth(weights, self._read(self.market.prices, np.arange(self.length)), pool.terms.fees)
         else:
-            weights = self._weights()[::every]
-            growth = frictionless_growth(weights, self._read(logs[:, 0], np.arange(self.length))[::every])
+            weights, read = self._weights()[::every], self._read(logs[:, 0], np.arange(self.length))[::every]
+            growth = frictionless_growth(weights, read, pool.steps, self.market.awake is None)
         total = running(jnp.add, jnp.concatenate([jnp.zeros_like(weights[:1, 0]), growth]))
         return pool.value * jnp.exp(_pick(total, visits)), _pick(weights, visits)
 
