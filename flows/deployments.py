@@ -1,6 +1,5 @@
 """What `foldcast serve` registers: the schedules, and a form for each stage."""
 
-import logging
 from typing import Any, cast
 
 from prefect import Flow, serve
@@ -16,7 +15,6 @@ from foldcast.flows.sweep import sweep
 from foldcast.keys import digest
 from foldcast.workspace import Workspace
 
-log = logging.getLogger(__name__)
 CONCURRENT_RUNS = 4  # room for a sweep beside the schedule; the workspace's lock queues the writers
 
 
@@ -47,6 +45,4 @@ def deployments(workspace: Workspace) -> list[RunnerDeployment]:
 
 def serve_deployments(workspace: Workspace) -> None:
     """Serve until stopped. Schedules stay on while this is down, so that the missed runs are made up later."""
-    registered = deployments(workspace)
-    log.info("Serving %s. Stop with Ctrl-C.", ", ".join(deployment.name for deployment in registered))
-    serve(*registered, pause_on_shutdown=False, print_starting_message=False, limit=CONCURRENT_RUNS)
+    serve(*deployments(workspace), pause_on_shutdown=False, print_starting_message=False, limit=CONCURRENT_RUNS)

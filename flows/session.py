@@ -16,6 +16,7 @@ from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from foldcast.config.base import utc
 from foldcast.config.operations import RunSettings
 from foldcast.errors import ConfigError, FoldcastError, RunError, describe
+from foldcast.flows.artifacts import leave_artifacts
 from foldcast.notify import notify
 from foldcast.store import runs
 from foldcast.store.database import Store
@@ -69,6 +70,7 @@ def open_session(folder: Path | str, as_of: datetime | None) -> Iterator[Session
             resources.callback(_active.reset, _active.set(session))
             with _recorded(session):
                 yield session
+            leave_artifacts(store, workspace.settings, as_of)
     except Exception as error:
         notify(hooks.webhook, workspace=workspace.root.name, as_of=as_of, outcome="failed", text=describe(error))
         raise

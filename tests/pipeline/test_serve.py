@@ -2,7 +2,7 @@
 
 import json
 import threading
-from datetime import timedelta
+from datetime import date, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
@@ -61,11 +61,33 @@ def test_late_runs_queue_take_their_scheduled_times_and_are_replays(served):
 def test_a_stage_can_be_forced_for_one_symbol_from_the_ui(served, browser):
     workspace, api = served
     assert foldcast("run", "-w", workspace.root, "--as-of", END, env=without_server()).returncode == 0
-    page = browser.new_page()
-    page.goto(f"{api.url.removesuffix('/api')}/deployments/deployment/{api.deployments()['forecast']['id']}/run")
-    page.wait_for_timeout(6000)
-    page.screenshot(path="/tmp/ui.png")
-    print(page.locator("body").aria_snapshot())
+    page, ui = browser.new_page(timezone_id="UTC"), api.url.removesuffix("/api")
+    page.set_default_timeout(90_000)
+    page.goto(f"{ui}/deployments/deployment/{api.deployments()['forecast']['id']}/run")
+    page.get_by_placeholder("admin:pass").fill(api.login)
+    page.get_by_role("button", name="Login").click()
+    page.get_by_text("Use only what was known at this time.").wait_for()
+    page.get_by_role("textbox", name="Run Name").fill("by-hand")
+    page.get_by_role("tab", name="date-time").click()
+    page.get_by_role("tabpanel", name="date-time").get_by_role("button").first.click()
+    page.get_by_role("combobox", name="Choose the Year").select_option("2023")
+    page.get_by_role("combobox", name="Choose the Month").select_option(label="May")
+    page.get_by_role("button", name="May 9th, 2023").click()
+    page.keyboard.press("Escape")
+    page.get_by_role("tab", name="list").first.click()
+    page.get_by_role("button", name="Add item").click()
+    page.get_by_role("tabpanel", name="list").get_by_role("textbox").fill("SIM-COIN1")
+    page.get_by_role("switch", name="force").click()
+    page.get_by_role("button", name="Submit").click()
+    (started,) = eventually(lambda: api.post("/flow_runs/filter", flow_runs={"name": {"any_": ["by-hand"]}}))
+    assert api.outcome(started["id"]) == "COMPLETED"
+    assert query(workspace, "SELECT arg_max(as_of, started_at)::DATE FROM runs").item() == date(2023, 5, 9)
+    revised = query(workspace, "SELECT DISTINCT symbol FROM prediction_revisions WHERE revision > 1")
+    assert revised.rows() == [("SIM-COIN1",)]
+    artifacts = api.post("/artifacts/filter", flow_runs={"id": {"any_": [started["id"]]}})
+    assert {item["key"] for item in artifacts} == {"verdicts", "served-forecasts", "data-health"}
+    page.goto(f"{ui}/artifacts/artifact/{next(item['id'] for item in artifacts if item['key'] == 'served-forecasts')}")
+    page.get_by_text("SIM-STOCK1").first.wait_for()
 
 
 @pytest.fixture

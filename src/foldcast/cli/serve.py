@@ -37,6 +37,8 @@ def serve(workspace: WorkspaceOption = Path()) -> None:
 
     from foldcast.flows.deployments import serve_deployments
 
+    settings = place.settings.serve
+    typer.echo(f"Nightly schedule: {settings.nightly or 'none'} ({settings.timezone}). Stop with Ctrl-C.")
     serve_deployments(place)
     if lost.is_set():
         raise WorkspaceError(f"the Prefect server stopped: see {prefect_home(place) / 'server.log'}")

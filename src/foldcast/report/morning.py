@@ -27,6 +27,7 @@ def section(store: Store, settings: Settings, as_of: datetime) -> Section | None
     served = store.query(named_query("served_outcomes")).drop_nulls("outcome")
     blocks: list[Block] = [
         _status(outcome, message),
+        *_missing(notices),
         *_restatements(store, as_of),
         *_canary(store, settings, as_of),
         Table(f"What the stages had to say ({notices.height})", notices, folded=outcome != "failed"),
@@ -47,6 +48,11 @@ def _status(outcome: str, message: str) -> Text:
     if outcome == "stale":
         return Text(f"The run finished, but there are {message}.", "warn")
     return Text("The run finished, and every series is current.", "good")
+
+
+def _missing(notices: pl.DataFrame) -> list[Block]:
+    subjects = notices.filter(level="missing")["subject"].unique().sort()
+    return [Text(f"Incomplete, for the reasons listed below: {', '.join(subjects)}.", "warn")] if len(subjects) else []
 
 
 def _restatements(store: Store, as_of: datetime) -> list[Block]:
