@@ -89,13 +89,16 @@ def _report_limits(run: Run, name: str, pool: PoolSettings, prices: Prices) -> N
 
 def _report_gaps(run: Run, name: str, prices: Prices) -> None:
     """Nights, weekends and holidays are not gaps, in a market that has them."""
+    found: dict[str, list[str]] = {}
     for (symbol,), gaps in prices.gaps().group_by("symbol", maintain_order=True):
         instrument = run.settings.symbols.get(symbol)
         usual = LONG_WEEKEND if instrument and instrument.calendar != "24/7" else 0
         if (gaps := gaps.filter(pl.col("minutes") > usual).sort("minutes", "since")).height:
             _, since, minutes = gaps.row(-1)
             longest = f"the longest for {minutes / 60:.3g} h after {since:%Y-%m-%d %H:%M}"
-            run.notice("info", f"pool {name}", f"{symbol}'s last close is carried over {gaps.height} gap(s), {longest}")
+            found.setdefault(f"{gaps.height} gap(s), {longest}", []).append(symbol)
+    for gap, symbols in found.items():
+        run.notice("info", f"pool {name}", f"the last close of {', '.join(symbols)} is carried over {gap}")
 
 
 def track(run: Run, name: str, prices: Prices, refits: list[Refit]) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:

@@ -71,7 +71,8 @@ def test_gaps_and_too_little_history_are_notices(tmp_path):
 
     notices = dict(query(workspace, "SELECT level, message FROM notices WHERE stage = 'pools'").iter_rows())
     assert (
-        notices["info"] == "SIM-COIN1's last close is carried over 1 gap(s), the longest for 6 h after 2023-01-10 00:00"
+        notices["info"]
+        == "the last close of SIM-COIN1 is carried over 1 gap(s), the longest for 6 h after 2023-01-10 00:00"
     )
     assert "need prices through 2023-03-01" in notices["missing"]
     assert query(workspace, "FROM pool_weights").is_empty()
