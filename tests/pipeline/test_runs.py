@@ -24,6 +24,7 @@ from tests.support import (
 )
 
 MEMBERS = "FROM prediction_revisions WHERE model_name IN ('drift', 'fitted', 'random-walk')"
+EARLY_STAGES = ["ingest", "train", "forecast", "label"]
 
 
 def without_latest(tables):
@@ -100,6 +101,21 @@ def test_a_corrected_bar_recomputes_only_the_forecasts_that_read_it(copy):
     assert set(revised["symbol"]) == {"SIM-COIN1"}
     assert wrong < revised["origin_ts"].min() and revised["origin_ts"].max() <= wrong + timedelta(hours=256)
     assert query(copy, "SELECT max(revision) FROM ml_predictions", END).item() == 1
+
+
+def test_a_split_changes_no_label_and_a_gap_leaves_its_forecast_unlabelled(finished, tmp_path):
+    labels = query(finished, "FROM labels WHERE symbol = 'SIM-STOCK1' ORDER BY origin_ts, horizon")
+    cut, hole = at("2023-04-12T16:00"), labels["target_ts"][-20]
+    workspace = small_workspace(tmp_path, market(("SIM-STOCK1",)).at(cut))
+    run(workspace, cut, stages=EARLY_STAGES)
+    split = market().bars("SIM-STOCK1").with_columns(pl.col("open", "high", "low", "close") / 4).remove(closed_at=hole)
+    small_workspace(tmp_path, changed(market(("SIM-STOCK1",)), **{"SIM-STOCK1": split}))
+    run(workspace, stages=EARLY_STAGES)
+    assert query(workspace, "SELECT kind, factor FROM restatements").rows() == [("split", 0.25)]
+    both = labels.join(query(workspace, "FROM labels"), ["horizon", "origin_ts"])
+    assert both.height == labels.remove(target_ts=hole).remove(origin_ts=hole).height
+    assert both["realized_return_right"].to_list() == pytest.approx(both["realized_return"].to_list())
+    assert hole in query(workspace, "FROM ml_predictions")["target_ts"]
 
 
 def test_a_new_symbol_is_backfilled_alone(finished, copy):
@@ -194,7 +210,7 @@ def test_stale_series_are_named_and_fail_a_run_that_has_nothing_current(prefect,
     workspace = small_workspace(tmp_path, short, {"drift": member("Drift")})
     run(workspace)
     assert query(workspace, "SELECT outcome, message FROM runs").row(0) == ("stale", "no current bars for SIM-STOCK1")
-    with pytest.raises(RunError, match="stale.*SIM-COIN1, SIM-STOCK1"):
+    with pytest.raises(RunError, match=r"stale.*SIM-COIN1, SIM-STOCK1"):
         run(workspace, END + timedelta(days=9))
 
 
