@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from foldcast.errors import DataError
 from foldcast.flows.backfill import CODE, Backfill
 from foldcast.flows.run import Run
 from foldcast.flows.stage import stage
@@ -9,6 +10,7 @@ from foldcast.flows.trainer import Trainer
 from foldcast.forecasters.protocol import Member
 from foldcast.forecasters.registry import build_members, recipe
 from foldcast.keys import code_digest
+from foldcast.store.revisions import has_forecasts
 
 
 @stage("forecast")
@@ -23,6 +25,10 @@ def forecast(run: Run) -> None:
     backfill.forecast([name for name in names if name not in followers])
     Trainer(run, members).train(followers)  # these waited on the canary, which the forecasts above have moved
     backfill.forecast(followers)
+    explained = run.only_members or any(notice.level == "failed" for notice in run.notices)
+    if not (explained or has_forecasts(run.store, run.settings.forecast.stacked)):
+        reasons = "; ".join(notice.message for notice in run.notices[:2])
+        raise DataError(f"no member could make a forecast ({reasons}): add history, or change forecast.members")
     run.remember(*_inputs(run, members))
 
 

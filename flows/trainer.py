@@ -36,6 +36,7 @@ class Trainer:
         self.recipes = {name: recipe(members, name, run.settings) for name in self.members}
         self.versions = {name: load_versions(run.store, name, self.recipes[name]) for name in self.members}
         self.settled: set[Slot] = set()
+        self.unavailable: dict[str, str] = {}
         self.failed: set[tuple[str, str | None]] = set()
 
     def train(self, names: Collection[str]) -> None:
@@ -49,6 +50,9 @@ class Trainer:
                 future = next(as_completed(list(running)))
                 self._accept(running.pop(future), self.run.result(future))
                 advance(1)
+        for name, reason in self.unavailable.items():
+            if not (self.versions[name] or self.members[name].optional):
+                self.run.notice("failed", name, f"too little history for any version: {reason}")
 
     def _sound(self, version: Version) -> bool:
         if not (intact := version.is_intact(self.folder)):
@@ -91,6 +95,7 @@ class Trainer:
         self.settled.add(slot)
         result = json.loads((outcome / "result.json").read_text(encoding="utf-8"))
         if "unavailable" in result:
+            self.unavailable[slot.model_name] = result["unavailable"]
             self.run.notice("missing", slot.model_name, result["unavailable"])
         else:
             self._keep(slot, outcome / "weights", result["checksum"], Fit(**result["fit"]))

@@ -29,6 +29,12 @@ def replacing(target: Path) -> Iterator[Path]:
         remove(draft)
 
 
+def remove_drafts(target: Path) -> None:
+    """Clear what killed writers of `target` left. Call it only while holding their lock."""
+    for draft in target.parent.glob(f".{target.name}.*.draft"):
+        remove(draft)
+
+
 def safe_name(text: str) -> str:
     """A user's text as one file name, with no separator and no leading dot."""
     return quote(text, safe="").replace(".", "%2E")

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from foldcast.config.operations import RunSettings
 from foldcast.config.settings import Settings, load_settings
 from foldcast.errors import WorkspaceError
-from foldcast.files import replacing
+from foldcast.files import remove_drafts, replacing
 from foldcast.store.database import Store
 from foldcast.store.migrations import migrate, stored_format
 
@@ -54,6 +54,7 @@ class Workspace:
         """The working database, behind the lock. What was committed is published, even if the block fails."""
         self.check_format()
         with self._lock():
+            remove_drafts(self.snapshot)
             if not self.database.exists() and self.snapshot.exists():
                 _copy(self.snapshot, self.database)
             opened = False

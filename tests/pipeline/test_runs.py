@@ -214,6 +214,20 @@ def test_stale_series_are_named_and_fail_a_run_that_has_nothing_current(prefect,
         run(workspace, END + timedelta(days=9))
 
 
+@pytest.mark.parametrize(
+    ("days", "members", "cause"),
+    [(2, [], "too little history: drift needs 64 bars"), (6, ["volatility"], "volatility: too little history")],
+)
+def test_too_little_history_fails_the_run_and_says_how_much_is_needed(prefect, tmp_path, days, members, cause):
+    history, forecast = market(("SIM-COIN1",), start=END - timedelta(days=days)), {"members": ["drift", *members]}
+    workspace = small_workspace(
+        tmp_path, history, {"drift": member("Drift")}, END - timedelta(days=1), forecast=forecast
+    )
+    with pytest.raises((DataError, RunError), match=cause):
+        run(workspace, stages=EARLY_STAGES)
+    assert query(workspace, "FROM bars").height == 24 * days
+
+
 def test_a_start_after_the_last_bar_is_refused_and_the_report_says_so(prefect, tmp_path):
     workspace = small_workspace(tmp_path, start=at("2024-01-01"))
     with pytest.raises(DataError, match=r"forecast\.start"):
@@ -235,6 +249,11 @@ def test_a_start_after_the_last_bar_is_refused_and_the_report_says_so(prefect, t
 def test_bad_input_gets_a_message_and_no_traceback(copy, arguments, cause):
     result = foldcast(*arguments, cwd=copy.root)
     assert result.returncode and cause in result.stderr and "Traceback" not in result.stderr
+
+
+def test_an_interval_can_be_queried(finished):
+    spans = query(finished, "SELECT DISTINCT target_ts - origin_ts FROM labels WHERE symbol = 'SIM-COIN1'")
+    assert set(spans.to_series()) == {"01:00:00", "1 day"}
 
 
 def test_csv_output_holds_no_formula(finished):

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from foldcast.cli.options import AsOfOption, WorkspaceOption
+from foldcast.errors import DataError
 
 FORMULA = r"^([=+\-@\t\r])"
 
@@ -26,6 +27,8 @@ def sql(
     if output == "json":
         typer.echo(rows.write_json())
     elif output == "csv":
+        if nested := [name for name, kind in rows.schema.items() if kind.is_nested()]:
+            raise DataError(f"CSV cannot hold {', '.join(nested)}: cast to VARCHAR, or use --format json")
         # A spreadsheet would run text that starts like a formula.
         typer.echo(rows.with_columns(pl.col(pl.String).str.replace(FORMULA, "'$1")).write_csv(), nl=False)
     else:

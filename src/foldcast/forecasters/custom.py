@@ -52,6 +52,8 @@ class Custom(Member):
 
 
 class TrainedCustom(Custom, TrainedMember):
+    optional = True
+
     def fit(self, training: Training, folder: Path) -> Fit:
         return self._build().fit(training, folder) or Fit(True, "trained on schedule", {})
 

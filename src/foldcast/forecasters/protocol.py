@@ -95,6 +95,7 @@ class TrainedMember(Member):
 
     refit: Period = "quarter"
     per_class: bool = False
+    optional: bool = False  # whether a run may end well although no version could be trained
     follows_canary: bool = False  # also refit when the canary trips
     base_member: str | None = None  # refit whenever this trained member has a new version
 

@@ -20,6 +20,15 @@ def named_query(name: str) -> str:
     return (resources.files("foldcast.sql") / "queries" / f"{name}.sql").read_text(encoding="utf-8")
 
 
+def _intervals_as_text(result: Any) -> Any:
+    """Polars has no type for an interval of months, days and time."""
+    names = [name for name, kind in zip(result.columns, result.types, strict=True) if str(kind) == "INTERVAL"]
+    quoted = ['"' + name.replace('"', '""') + '"' for name in names]
+    return (
+        result.select(f"* REPLACE ({', '.join(f'{name}::VARCHAR AS {name}' for name in quoted)})") if names else result
+    )
+
+
 class Store:
     """Every view hides the rows whose `known_at` is after the instant set by `as_of`. One thread uses a store.
 
@@ -54,7 +63,7 @@ class Store:
     def query(self, sql: str, **bound: Any) -> pl.DataFrame:
         with self._binding(bound) as params:
             result = self._db.sql(sql, params=params or None)
-            return pl.DataFrame() if result is None else result.pl()
+            return pl.DataFrame() if result is None else _intervals_as_text(result).pl()
 
     def scalar(self, sql: str, **bound: Any) -> Any:
         """The first value of the first row, or None where there is no row."""

@@ -1,5 +1,6 @@
 """Append-only tables: a changed row is a new revision, and no row is overwritten."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import polars as pl
@@ -43,6 +44,12 @@ def stored_keys(store: Store, model_name: str) -> dict[str, pl.DataFrame]:
         name=model_name,
     )
     return {symbol: group for (symbol,), group in rows.partition_by("symbol", as_dict=True).items()}
+
+
+def has_forecasts(store: Store, members: Sequence[str]) -> bool:
+    return store.scalar(
+        "SELECT count(*) > 0 FROM ml_predictions WHERE list_contains($members, model_name)", members=list(members)
+    )
 
 
 def append_labels(store: Store) -> int:

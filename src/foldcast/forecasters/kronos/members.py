@@ -102,7 +102,7 @@ class Local(TrainedMember):
 class Event(TrainedMember):
     """kronos-event or kronos-local-event: an adapter for each class. A local version keeps a copy of its base."""
 
-    per_class = follows_canary = uses_releases = uses_leaders = True
+    optional = per_class = follows_canary = uses_releases = uses_leaders = True
     uncovered = "the release calendar does not reach these dates: set data.calendar to one that does"
 
     def __init__(self, base: Published | Local, settings: AdapterSettings) -> None:
