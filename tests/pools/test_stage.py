@@ -21,11 +21,11 @@ QUICK = {"train_days": 40, "refit": "month", "training": {"iterations": 3}}
 WEIGHTS = "SELECT * EXCLUDE (revision) FROM pool_weights ORDER BY ALL"
 
 
-def ingested(folder, history=None, **tables):
+def ingested(folder, history=None, as_of=END, **tables):
     from foldcast.flows.ingest import ingest
 
     workspace = small_workspace(folder, history, **tables)
-    ingest(str(workspace.root), END)
+    ingest(str(workspace.root), as_of)
     return workspace
 
 
@@ -52,7 +52,7 @@ def test_nightly_runs_give_the_weights_of_one_long_run(tmp_path):
 
 
 def test_a_weekend_s_prices_do_not_wait_for_monday_but_a_late_bar_is_waited_for(tmp_path):
-    workspace = ingested(tmp_path, market(["SIM-STOCK1"], end=at("2023-04-15")), pools={"one": QUICK})
+    workspace = ingested(tmp_path, market(["SIM-STOCK1"], end=at("2023-04-15")), at("2023-04-15"), pools={"one": QUICK})
     with workspace.reader() as store:
         settings = declared(store, workspace.settings)["one"]
         sunday, friday = (
@@ -100,6 +100,9 @@ def test_a_saved_pool_with_its_own_rule_is_walked_forward_and_reported(tmp_path,
     for caption in ("Value against holding", "Target weights", "members disagree", "each walk-forward cycle"):
         assert caption in page
     assert "From 2023-02-09 to 2023-04-29" in page
+
+    pool_command(tmp_path / "mine", workspace.root, forget=True)
+    assert query(workspace, "FROM saved_pools").is_empty() and query(workspace, "FROM pool_weights").height
 
 
 def test_an_unknown_token_is_named_and_nothing_is_saved(tmp_path):

@@ -60,6 +60,19 @@ def test_an_interrupted_run_resumes_to_the_same_result(tmp_path, monkeypatch):
     assert resumed.score != training.train(refit(schedule="cosine")).score
 
 
+def test_a_batch_taken_in_pieces_gives_the_same_update(monkeypatch):
+    dense = refit(objective="sharpe", optimiser="sgd", iterations=0)
+    whole = training.train(dense).history
+    monkeypatch.setattr(optimiser, "PIECE_CELLS", 10_000)  # two bouts
+    plain = optimiser.update.__wrapped__
+    monkeypatch.setattr(optimiser, "update", jax.jit(lambda *given: plain(*given), static_argnums=0))
+
+    pieces = training.train(dense).history
+
+    np.testing.assert_allclose(pieces.objectives, whole.objectives, rtol=1e-10)
+    np.testing.assert_allclose(pieces.params[0]["log_k"], whole.params[0]["log_k"], rtol=1e-12)
+
+
 def test_later_prices_change_no_fit():
     closes = PRICES.closes.copy()
     closes[PRICES.row(at("2023-04-01")) + 1 :] *= [3, 1]

@@ -84,9 +84,9 @@ class Training(Section):
 
     objective: Objective = "daily_log_sharpe"
     turnover_penalty: NonNegativeFloat = 0
-    iterations: int = Field(100, ge=0, le=100_000)
-    parameter_sets: int = Field(2, ge=1, le=256)
-    batch_size: int = Field(8, ge=1, le=1024)
+    iterations: int = Field(default=100, ge=0, le=100_000)
+    parameter_sets: int = Field(default=2, ge=1, le=256)
+    batch_size: int = Field(default=8, ge=1, le=1024)
     bout_offset_minutes: PositiveInt = 7 * DAY
     sample_method: Literal["uniform", "exponential", "stratified"] = "uniform"
     seed: NonNegativeInt = 0
@@ -96,17 +96,17 @@ class Training(Section):
     clip_gradients: bool = True
     clip_norm: PositiveFloat = 10
     schedule: Literal["constant", "cosine", "exponential", "warmup_cosine"] = "constant"
-    lr_decay_ratio: float = Field(1000, ge=1)
+    lr_decay_ratio: float = Field(default=1000, ge=1)
     warmup_steps: NonNegativeInt = 100
     min_lr: NonNegativeFloat = 1e-6
     plateau_decay: bool = False
-    plateau_factor: float = Field(0.8, gt=0, lt=1)
+    plateau_factor: float = Field(default=0.8, gt=0, lt=1)
     plateau_patience: PositiveInt = 100
     val_fraction: Fraction = 0.2
     selection_metric: Objective = "daily_log_sharpe"
     early_stopping: bool = True
     patience: PositiveInt = 50
-    price_noise_sigma: float = Field(0, ge=0, le=1)
+    price_noise_sigma: float = Field(default=0, ge=0, le=1)
     swa: bool = False
     swa_start_fraction: Share = 0.75
     swa_every: PositiveInt = 10
@@ -116,7 +116,7 @@ class Training(Section):
 class WalkForward(Section):
     """`against` names other trainers, each as the settings in which it differs."""
 
-    cycles: int = Field(0, ge=0, le=200)
+    cycles: int = Field(default=0, ge=0, le=200)
     expanding: bool = False
     warm_start_noise: NonNegativeFloat = 0.1
     rademacher: bool = True
@@ -127,26 +127,26 @@ class WalkForward(Section):
 class PoolSettings(Section):
     """The [pools.NAME] table, or the file given to `foldcast pool`."""
 
-    symbols: tuple[str, ...] = Field((), max_length=MAX_ASSETS)
-    bar: str | None = Field(None, pattern=r"^[1-9]\d*[mhd]$")
+    symbols: tuple[str, ...] = Field(default=(), max_length=MAX_ASSETS)
+    bar: str | None = Field(default=None, pattern=r"^[1-9]\d*[mhd]$")
     rule: str = "ensemble__momentum"
     rule_source: str | None = None
     start: Instant | None = None
     end: Instant | None = None
     test_end: Instant | None = None
-    train_days: int = Field(365, ge=2, le=36_500)
+    train_days: int = Field(default=365, ge=2, le=36_500)
     refit: Period = "quarter"
-    members: int = Field(4, ge=1, le=256)
+    members: int = Field(default=4, ge=1, le=256)
     init: InitMethod | None = None
     init_scale: NonNegativeFloat = 0.5
-    init_seed: int = Field(42, ge=0, lt=2**32)
+    init_seed: int = Field(default=42, ge=0, lt=2**32)
     force_scalar: bool = False
-    chunk_minutes: int = Field(DAY, ge=1, le=31 * DAY)
+    chunk_minutes: int = Field(default=DAY, ge=1, le=31 * DAY)
     interpolation_minutes: PositiveInt | None = None
     interpolation: Literal["linear", "approx_optimal"] = "linear"
     maximum_change: PositiveFloat = 3e-4
     minimum_weight: PositiveFloat | None = None
-    max_memory_days: float = Field(365, gt=0, le=3650)
+    max_memory_days: float = Field(default=365, gt=0, le=3650)
     use_alt_lamb: bool = False
     use_pre_exp_scaling: bool = True
     ste_max_change: bool = False

@@ -56,7 +56,7 @@ def scratch(assets: int) -> Scratch:
 def _place(group: Group, visit: int) -> tuple[int, float]:
     """A visit's block, and how far the block's change of weights has gone."""
     row = max(visit, 0) * group.arb_rows
-    block = np.intp(np.uint64(row) // np.uint64(group.chunk))
+    block: Any = np.intp(np.uint64(row) // np.uint64(group.chunk))
     return block, min(row - block * group.chunk, group.ramp) / group.ramp
 
 

@@ -16,6 +16,10 @@ YEAR = 365
 WINDOWS = {"daily": 1, "weekly": 7, "monthly": 30}
 
 
+def reads_every_row(name: str) -> bool:
+    return not (name in ("daily_log_sharpe", "daily_sharpe") or "returns" in name or name.endswith("_trad"))
+
+
 def _require(bouts: Bouts, days: int) -> None:
     if bouts.rows <= days * bouts.pool.day:
         raise DataError(

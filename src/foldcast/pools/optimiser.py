@@ -1,5 +1,6 @@
 """One step of gradient ascent for every parameter set, and the learning rates."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,11 +10,15 @@ import optax
 from jax import Array
 
 from foldcast.config.pools import Training
-from foldcast.pools.objectives import OBJECTIVES
+from foldcast.pools.objectives import OBJECTIVES, reads_every_row
+from foldcast.pools.parameters import START
 from foldcast.pools.pool import Market, Pool
 from foldcast.pools.rules import Parameters
 from foldcast.pools.runtime import compiled
 from foldcast.pools.simulation import Bouts
+
+PIECE_CELLS = 2**21  # weights that are held at once, where an update needs those of every row
+SIDE_BY_SIDE = 16  # the fewest pools that keep the CPU busy when each row waits for the one before
 
 
 class Recipe(NamedTuple):
@@ -70,6 +75,17 @@ def initial_state(recipe: Recipe, params: Parameters) -> Any:
     return jax.vmap(_chain(recipe, 1.0, 1.0, 0.0).init)(_trained(recipe, params))
 
 
+def _bouts_at_once(recipe: Recipe, pool: Pool, shape: tuple[int, ...], batch: int) -> int:
+    """A whole batch of minutes would take gigabytes, and most of its time in waiting for them."""
+    (sets, assets), kernel = shape, pool.form in ("kernel", "pair")
+    sparse = pool.form == "closed" or (kernel and pool.linear and not recipe.penalised)
+    if sparse and not reads_every_row(recipe.objective):
+        return batch
+    fewest = SIDE_BY_SIDE // sets if kernel or pool.form == "arbitraged" else 1
+    most = max(PIECE_CELLS // (recipe.bout_rows * sets * assets), fewest, 1)
+    return max(count for count in range(1, min(most, batch) + 1) if batch % count == 0)
+
+
 @compiled("recipe")
 def update(
     recipe: Recipe, pool: Pool, market: Market, params: Parameters, state: Any, starts: Array, knob: Array
@@ -77,8 +93,9 @@ def update(
     """New parameters, the optimiser's new state, and each set's mean objective before the step."""
     rate, clip, decay, penalty = knob
 
-    def loss(trained: Parameters) -> tuple[Array, Array]:
-        bouts = Bouts.of(pool, params | trained, market, starts, recipe.bout_rows, recipe.span)
+    @partial(jax.grad, has_aux=True)
+    def slope(trained: Parameters, piece: Array) -> tuple[Array, Array]:
+        bouts = Bouts.of(pool, params | trained, market, piece, recipe.bout_rows, recipe.span)
         scores = OBJECTIVES[recipe.objective](bouts) - (penalty * bouts.turnover() if recipe.penalised else 0)
         return -scores.mean(1).sum(), scores.mean(1)
 
@@ -87,7 +104,11 @@ def update(
         return optax.apply_updates(trained, changes), state
 
     trained = _trained(recipe, params)
-    gradient, scores = jax.grad(loss, has_aux=True)(trained)
+    pieces = starts.reshape(-1, _bouts_at_once(recipe, pool, params[START].shape, len(starts)))
+    if len(pieces) == 1:
+        gradient, scores = slope(trained, starts)
+    else:
+        gradient, scores = jax.tree.map(lambda each: each.mean(0), jax.lax.map(partial(slope, trained), pieces))
     trained, state = jax.vmap(step)(gradient, state, trained, scores)
     return params | trained, state, scores
 

@@ -1,4 +1,4 @@
-"""Arbitrage between two assets with no cost but fees, for WIDTH pools at once. It equals `kernel`, in a tenth the time.
+"""Arbitrage between two assets with no cost but fees, for WIDTH pools at once. It equals `kernel`, and is quicker.
 
 In logs, a trade only pulls the ratio of the reserves back to a band round logit(weight) - ln(price ratio). The
 derivatives are carried forward over each stretch of linear weights, so nothing is replayed or kept for each row.

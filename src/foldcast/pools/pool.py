@@ -39,7 +39,7 @@ class Market(NamedTuple):
         logs[:, 0] = np.log(prices / prices[0])
         logs[:, 0].cumsum(0, out=logs[:, 1])
         forecasts = np.zeros_like(updates) if forecasts is None else forecasts
-        return jax.device_put(cls(prices, logs, updates, forecasts, np.int64(lead), awake))
+        return cls._make(jax.device_put((prices, logs, updates, forecasts, np.int64(lead), awake)))
 
 
 class Terms(NamedTuple):
