@@ -76,6 +76,7 @@ def rounding_ties(gradient, pool):
     quantammsim makes or skips each of those by its rounding error. That changes no value, but each one skipped moves
     a gradient by up to about 1e-6. The cases kept with the tests match without this allowance.
     """
+    pool = replace(pool, form="kernel") if pool.form == "pair" else pool  # the pair's kernel takes no hurdle
     hurdles = pool.terms.gas_cost + pool.value * RESOLUTION * np.array([-2, *(2.0 ** np.arange(-10, 3, 0.5) - 1)])
     gradients = [gradient(replace(pool, terms=pool.terms._replace(gas_cost=hurdle))) for hurdle in hurdles]
     return np.abs(np.diff(gradients, axis=0)).sum(0)
