@@ -7,7 +7,7 @@ from foldcast.flows.run import Run
 from foldcast.flows.stage import stage
 from foldcast.store.revisions import append_labels
 
-load_labels = task(append_labels, cache_policy=NO_CACHE, persist_result=False)
+load_labels = task(cache_policy=NO_CACHE, persist_result=False)(append_labels)
 
 
 @stage("label")

@@ -9,7 +9,7 @@ from foldcast.keys import code_digest
 from foldcast.report.page import write_report
 from foldcast.store.runs import finding_tables
 
-write_page = task(write_report, cache_policy=NO_CACHE, persist_result=False)
+write_page = task(cache_policy=NO_CACHE, persist_result=False)(write_report)
 
 
 @stage("report")

@@ -44,7 +44,7 @@ def stage(name: str) -> Callable[[Callable[[Run], None]], Flow]:
 
         # A deployment finds its flow by these.
         run_stage.__module__, run_stage.__name__, run_stage.__qualname__ = work.__module__, *[work.__name__] * 2
-        return flow(run_stage, name=name, description=work.__doc__)
+        return flow(name=name, description=work.__doc__)(run_stage)
 
     return decorate
 

@@ -43,7 +43,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, pl.DataFrame):
         return [str(value.schema), value.hash_rows().to_numpy() if value.width else None]
     if isinstance(value, np.ndarray):
-        return [value.shape, str(value.dtype), hashlib.sha256(np.ascontiguousarray(value)).hexdigest()]
+        return [value.shape, str(value.dtype), hashlib.sha256(value.tobytes()).hexdigest()]
     if isinstance(value, np.generic):
         return value.item()
     if hasattr(value, "isoformat"):

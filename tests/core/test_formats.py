@@ -29,4 +29,6 @@ def test_a_stored_workspace_opens_whole_and_runs_on(prefect, tmp_path, archive):
     served = query(workspace, "FROM served_revisions")
     run(workspace, END, stages=["ingest", "train", "forecast", "label", "stack", "report"])
     assert query(workspace, "SELECT max(origin_ts) FROM served_forecasts").item() == END
-    assert served.join(query(workspace, "FROM served_revisions"), ["symbol", "horizon", "origin_ts", "p50"], "anti").is_empty()
+    assert served.join(
+        query(workspace, "FROM served_revisions"), ["symbol", "horizon", "origin_ts", "p50"], "anti"
+    ).is_empty()

@@ -1,7 +1,7 @@
 """foldcast run and foldcast report."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,8 +16,8 @@ def _known_stages(names: list[str] | None) -> list[str] | None:
     return names
 
 
-def _names(text: str, **options: object) -> object:
-    return typer.Option(metavar="NAME", help=f"{text} May be repeated.", **options)  # type: ignore[call-overload]
+def _names(text: str, **options: Any) -> Any:
+    return typer.Option(metavar="NAME", help=f"{text} May be repeated.", **options)
 
 
 def run(
@@ -36,7 +36,8 @@ def run(
     with connected(place):
         from foldcast.flows.pipeline import pipeline
 
-        pipeline(str(place.root), as_of, stages=stage, force=force, symbols=symbol, members=member)
+        chosen: dict[str, Any] = {"stages": stage, "force": force, "symbols": symbol, "members": member}
+        pipeline(str(place.root), as_of, **chosen)
     if not stage or "report" in stage:
         typer.echo(f"Report: {place.reports / 'latest.html'}")
 

@@ -132,7 +132,12 @@ def _releases(seed: int, start: datetime, end: datetime) -> pl.DataFrame:
         forecast, surprise = np.random.default_rng(keys.seed(seed, name)).normal(size=(len(ts), 2)).round(1).T
         figures = pl.DataFrame({"ts": ts, "forecast": forecast, "actual": forecast + surprise})
         frames.append(figures.with_columns(event_type=pl.lit(name), previous=pl.col("actual").shift()))
-    fixed: dict[str, Any] = {"headline": True, "scheduled": True, "impact": pl.lit("high"), "symbol": pl.lit(None, pl.String)}
+    fixed: dict[str, Any] = {
+        "headline": True,
+        "scheduled": True,
+        "impact": pl.lit("high"),
+        "symbol": pl.lit(None, pl.String),
+    }
     releases = pl.concat(frames).with_columns(event="Simulated " + pl.col("event_type"), **fixed)
     return releases.select(*RELEASE_SCHEMA).sort("ts", "event_type")
 
