@@ -6,7 +6,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 && 
 COPY . /source
 RUN pip install --no-cache-dir --constraint /source/constraints.txt '/source[dask]' && rm -rf /source
 
-RUN useradd --create-home --uid 1000 foldcast && install -d -o foldcast /workspace /home/foldcast/.cache
+RUN useradd --create-home --uid 1000 foldcast && install -d -o foldcast /data /home/foldcast/.cache
 USER foldcast
-WORKDIR /workspace
+WORKDIR /data
 CMD ["foldcast", "serve"]

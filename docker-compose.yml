@@ -23,7 +23,7 @@ x-client: &client
 
 # The runner and the workers must see the workspace at the same path.
 x-volumes: &volumes
-  - workspace:/workspace
+  - workspace:/data
   - downloads:/home/foldcast/.cache
 
 services:

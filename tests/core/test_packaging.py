@@ -1,9 +1,13 @@
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 
-from tests.docs import ROOT
+from foldcast.config.operations import ServeSettings
+from foldcast.config.settings import Settings
+from tests.docs import ROOT, examples
 
 HEAVY = {"torch", "jax", "lightgbm", "optuna", "scipy", "arch", "numba", "exchange_calendars", "transformers"}
 
@@ -36,3 +40,18 @@ def test_the_wheel_holds_the_whole_tree_under_one_name(tmp_path):
     names = zipfile.ZipFile(next((source / "dist").glob("*.whl"))).namelist()
     tree = {file.relative_to(package.parent).as_posix() for file in package.rglob("*") if file.is_file()}
     assert {name for name in names if ".dist-info/" not in name} == tree
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_the_operations_page_shows_valid_settings():
+    values = tomllib.loads("[forecast]\nstart = 2024-01-01\n" + examples("operations.md", "toml")[0])
+    assert Settings.model_validate(values).serve.model_dump() == ServeSettings().model_dump()

@@ -66,7 +66,9 @@ def start(home: Path, login: str, *, port: int = 0, full: bool = False) -> tuple
             command, env=environment, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True
         )
         atexit.register(_stop, process)  # registered first, so it runs after Prefect has sent its last events
-        import prefect.flow_engine  # noqa: F401  (loads while the server boots)
+        import prefect.flow_engine  # noqa: F401  (these load while the server boots)
+
+        import foldcast.flows.pipeline  # noqa: F401
 
         _await(server, process, log)
     return server, process
