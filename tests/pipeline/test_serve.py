@@ -27,9 +27,6 @@ def served(tmp_path_factory):
         yield workspace, api
 
 
-pytestmark = pytest.mark.xdist_group("serve")
-
-
 def test_the_server_needs_the_password_that_only_its_owner_can_read(served):
     workspace, api = served
     assert httpx.post(f"{api.url}/deployments/filter").status_code == 401

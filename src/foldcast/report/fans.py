@@ -15,7 +15,8 @@ BLUE, RED = PALETTE[0], PALETTE[4]
 
 def section(store: Store, settings: Settings, as_of: datetime) -> Section | None:
     served = store.query(named_query("served_outcomes")).partition_by("symbol", as_dict=True)
-    symbols = [symbol for (symbol,) in served][:MOST_SYMBOLS]
+    newest_first = sorted(served, key=lambda key: served[key]["origin_ts"][-1], reverse=True)
+    symbols = [symbol for (symbol,) in newest_first[:MOST_SYMBOLS]]
     if not symbols:
         return None
     prices = store.query(

@@ -12,6 +12,7 @@ from foldcast.store.database import Store, named_query
 from foldcast.store.runs import Notice, outcome_of
 
 RECENT = timedelta(days=30)
+LONG = 200  # rows beyond which a table starts folded
 PRICE = dict.fromkeys(["last_close", "p10", "p50", "p90", "outcome"], ".6g")
 
 
@@ -85,7 +86,7 @@ def _bands(caption: str, bands: pl.DataFrame, folded: bool = False) -> Table:
         served_by="model_name",
         mode="mode",
     )
-    return Table(caption, rows, PRICE | {"width": ".2%"}, folded, expires="until")
+    return Table(caption, rows, PRICE | {"width": ".2%"}, folded or rows.height > LONG, expires="until")
 
 
 def _misses(served: pl.DataFrame, as_of: datetime) -> list[Block]:
@@ -93,7 +94,7 @@ def _misses(served: pl.DataFrame, as_of: datetime) -> list[Block]:
     if due.is_empty():
         return [Text("No band came due in the last 24 hours.")]
     missed = due.remove("covered").select("symbol", "horizon", "target_ts", "p10", "p90", "outcome", "mode")
-    caption = f"Yesterday's misses: {missed.height} of the {due.height} bands that came due, where one in five should"
+    caption = f"Yesterday's misses: {missed.height} of the {due.height} bands that came due, against one in five expected"
     return [Table(caption, missed.rename({"target_ts": "due"}), PRICE) if missed.height else Text(f"{caption}.")]
 
 
