@@ -102,10 +102,12 @@ def test_a_damaged_cache_entry_is_a_miss(finished, copy):
     assert_same(findings(copy), findings(finished))
 
 
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux can limit another process")
 def test_a_full_disk_is_named_and_the_next_run_recovers(finished, tmp_path):
     workspace = small_workspace(tmp_path)
     limit = 300_000  # writes past this size fail, as they do on a full disk
-    starved = launch(workspace, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
+    starved = launch(workspace)
+    resource.prlimit(starved.pid, resource.RLIMIT_FSIZE, (limit, limit))
     assert "disk" in finish(starved, code=1)
     finish(launch(workspace))
     assert_same(findings(workspace), findings(finished))

@@ -74,7 +74,7 @@ def test_a_stage_can_be_forced_for_one_symbol_from_the_ui(served, browser):
     page.get_by_role("tab", name="list").first.click()
     page.get_by_role("button", name="Add item").click()
     page.get_by_role("tabpanel", name="list").get_by_role("textbox").fill("SIM-COIN1")
-    page.get_by_role("switch", name="force").click()
+    page.get_by_role("switch", name="force (Optional)").click()
     page.get_by_role("button", name="Submit").click()
     (started,) = eventually(lambda: api.post("/flow_runs/filter", flow_runs={"name": {"any_": ["by-hand"]}}))
     assert api.outcome(started["id"]) == "COMPLETED"

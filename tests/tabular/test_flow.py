@@ -33,11 +33,9 @@ def wait_for_trials(folder, count):
 
 
 def worker(folder, eras_file):
-    def hear_interrupts():  # a test run in the background ignores them, and so would its children
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a child of a background job would ignore it
     command = [*COMMAND, "sweep", "sweep.yaml", "--data", eras_file]
-    return running(command, folder / "worker.log", cwd=folder, preexec_fn=hear_interrupts)
+    return running(command, folder / "worker.log", cwd=folder)
 
 
 def test_the_manual_from_an_empty_folder(tmp_path, monkeypatch, capsys):
