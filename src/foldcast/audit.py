@@ -8,13 +8,13 @@ import polars as pl
 
 from foldcast.config.settings import Settings
 from foldcast.errors import DataError
+from foldcast.market.columns import PRICES
 from foldcast.market.history import History
 from foldcast.stages import Stage
 from foldcast.store.database import Store
 
 BEFORE, AFTER = timedelta(days=200), timedelta(days=40)
 LARGEST_HONEST_CORRELATION, FEWEST_ROWS = 0.9, 50
-PRICES = ("open", "high", "low", "close")
 _NOT_NEWEST = "origin_kind <> 'latest'"
 _FORECAST = "symbol, model_name, horizon, origin_ts, target_ts, p10, p50, p90"
 _VERSIONS = "SELECT model_name, model_version, trained_through, promoted FROM models WHERE checksum IS NOT NULL"

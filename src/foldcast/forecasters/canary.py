@@ -7,7 +7,7 @@ import polars as pl
 from foldcast.config.members import CanarySettings
 
 CHRONOS = "chronos-2"
-KRONOS = ("kronos-base", "kronos-small", "kronos-mini", "kronos-local")
+KRONOS_BASES = ("kronos-base", "kronos-small", "kronos-mini", "kronos-local")
 QUANTILES = ("p10", "p50", "p90")
 KEYS = ("asset_class", "symbol", "origin_ts", "horizon")
 QUARTILES_PER_DEVIATION = 1.349
@@ -40,7 +40,7 @@ def divergences(predictions: pl.DataFrame) -> pl.DataFrame:
     """
     rows = predictions.filter(pl.col("origin_kind") == "grid", ~pl.col("in_sample"), pl.col("steps") == 1)
     present = set(rows["model_name"].unique())
-    kronos = next((name for name in KRONOS if name in present), KRONOS[0])
+    kronos = next((name for name in KRONOS_BASES if name in present), KRONOS_BASES[0])
     ours, theirs = (rows.filter(model_name=name).select(*KEYS, *QUANTILES) for name in (kronos, CHRONOS))
     gap = pl.mean_horizontal((pl.col(name) - pl.col(f"{name}_right")).abs() for name in QUANTILES)
     band = (pl.col("p90") - pl.col("p10") + pl.col("p90_right") - pl.col("p10_right")) / 2

@@ -9,9 +9,9 @@ import polars as pl
 
 from foldcast.config.stack import TradingSettings
 from foldcast.forecasters.events import surprises
+from foldcast.market.history import MAJOR
 from foldcast.stack.trading import annual_sharpe, daily_returns, trade
 
-MAJOR = ("FOMC", "CPI", "NFP")
 MIN_WIDENING = 1.5
 MIN_SURPRISE, MIN_AGREEMENT = 0.5, 0.6
 MAX_HARM = 0.02

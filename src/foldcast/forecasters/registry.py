@@ -5,6 +5,7 @@ from pathlib import Path
 from foldcast.config.forecast import BASELINE, ENSEMBLE
 from foldcast.config.settings import Settings
 from foldcast.errors import ConfigError
+from foldcast.forecasters.canary import KRONOS_BASES
 from foldcast.forecasters.chronos import Chronos
 from foldcast.forecasters.custom import custom_member
 from foldcast.forecasters.kronos.members import kronos_member
@@ -13,7 +14,6 @@ from foldcast.forecasters.random_walk import RandomWalk
 from foldcast.forecasters.volatility import Volatility
 from foldcast.keys import digest
 
-KRONOS_BASES = ("kronos-base", "kronos-small", "kronos-mini", "kronos-local")
 KRONOS = (*KRONOS_BASES, "kronos-event", "kronos-local-event")
 BUILT_IN = (*KRONOS, "chronos-2", "volatility", BASELINE)
 

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from foldcast.market.history import HEADLINES
+from foldcast.market.history import HEADLINES, MAJOR
 
 CONTEXT = 2560
 SPANS = np.array([1, 2, 4, 8, 24, 72, 168, 480, 1400])
 DAYS, WEEKS = 30, 8  # earlier bars at the same time of day, and of week, that make the usual rhythm
 ECHO_DAYS, ECHO_REACH = np.array([91, 182, 273, 364]), 1800  # companies report at nearly the same dates each year
 LONGEST_HORIZON = 25  # bars in the day that clocks go back
-MAJOR = ("FOMC", "CPI", "NFP")
 HOUR = 3_600_000_000
 TINY = 1e-9
 

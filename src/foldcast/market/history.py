@@ -25,7 +25,8 @@ RELEASE_SCHEMA: dict[str, Any] = {
     "symbol": pl.String,  # set for earnings
     **dict.fromkeys(["actual", "forecast", "previous"], pl.Float64),
 }
-HEADLINES = ("FOMC", "CPI", "NFP", "GDP", "PCE")
+MAJOR = ("FOMC", "CPI", "NFP")
+HEADLINES = (*MAJOR, "GDP", "PCE")
 
 
 class History:

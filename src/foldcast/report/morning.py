@@ -94,7 +94,9 @@ def _misses(served: pl.DataFrame, as_of: datetime) -> list[Block]:
     if due.is_empty():
         return [Text("No band came due in the last 24 hours.")]
     missed = due.remove("covered").select("symbol", "horizon", "target_ts", "p10", "p90", "outcome", "mode")
-    caption = f"Yesterday's misses: {missed.height} of the {due.height} bands that came due, against one in five expected"
+    caption = (
+        f"Yesterday's misses: {missed.height} of the {due.height} bands that came due, against one in five expected"
+    )
     return [Table(caption, missed.rename({"target_ts": "due"}), PRICE) if missed.height else Text(f"{caption}.")]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from foldcast.config.stack import StackSettings
-from foldcast.forecasters.volatility_features import MAJOR
+from foldcast.market.history import MAJOR
 from foldcast.stack.table import QUANTILES, with_quantiles
 
 MEMORY = 2000  # past scores kept

@@ -1,7 +1,7 @@
 """Read a pool's settings and prices out of the store."""
 
 import json
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 
 import polars as pl
@@ -12,15 +12,15 @@ from foldcast.config.pools import CASH, DAY, PoolSettings
 from foldcast.config.settings import Settings
 from foldcast.errors import ConfigError, DataError
 from foldcast.market.calendars import bar_length, schedule
+from foldcast.market.origins import LONGEST_CLOSURE
 from foldcast.pools.custom import located
 from foldcast.pools.prices import EPOCH, MINUTE, Prices, grid_prices, with_forecasts
 from foldcast.pools.schedule import LATE_START
 from foldcast.pools.symbols import default_symbols, resolve
+from foldcast.stack.trading import BAND
 from foldcast.store.database import Store
 
 DEFAULT_POOL = "momentum"
-LONGEST_CLOSURE = timedelta(days=14)
-_BAND = 2.5631  # standard deviations from p10 to p90 of a normal distribution
 
 
 def declared(store: Store, settings: Settings) -> dict[str, PoolSettings]:
@@ -105,7 +105,7 @@ def _served(store: Store) -> pl.DataFrame:
     """Forecasts from the newest bar are left out: which of those exist depends on when runs were made."""
     return store.query(
         f"""
-        SELECT symbol, origin_ts, target_ts, {_BAND} * ln(p50 / last_close) / ln(p90 / p10) AS score
+        SELECT symbol, origin_ts, target_ts, {BAND} * ln(p50 / last_close) / ln(p90 / p10) AS score
         FROM served_forecasts WHERE horizon = '1d' AND origin_kind <> 'latest' AND p10 > 0 AND p90 > p10
         """
     )

@@ -16,7 +16,7 @@ from foldcast.search.promotion import stack_study
 from foldcast.search.stack_subject import SEARCHABLE, SPACE, StackSubject
 from foldcast.search.studies import cells
 from foldcast.store.database import Store, named_query
-from foldcast.store.stack import load_tables, stacked_members
+from foldcast.store.stack import asset_classes, load_tables, stacked_members
 
 
 def stack_plans(store: Store, settings: Settings, study: StudySettings, root: Path, as_of: datetime) -> list[Plan]:
@@ -49,11 +49,6 @@ def stack_plans(store: Store, settings: Settings, study: StudySettings, root: Pa
     return [plan(cell) for cell in cells(settings)]
 
 
-def symbol_classes(settings: Settings) -> pl.DataFrame:
-    rows = [(symbol, item.asset_class) for symbol, item in settings.symbols.items() if item.forecast]
-    return pl.DataFrame(rows, schema={"symbol": pl.String, "asset_class": pl.String}, orient="row")
-
-
 def served_through(store: Store, settings: Settings) -> dict[str, datetime]:
     """The stack's newest origin in each cell, even one after the store's as-of time."""
     rows = store.query(
@@ -61,7 +56,7 @@ def served_through(store: Store, settings: Settings) -> dict[str, datetime]:
         SELECT asset_class, horizon, max(origin_ts) FROM prediction_revisions JOIN classes USING (symbol)
         WHERE model_name = $ensemble GROUP BY ALL
         """,
-        classes=symbol_classes(settings),
+        classes=asset_classes(settings),
         ensemble=ENSEMBLE,
     )
     return {stack_study(asset_class, horizon): newest for asset_class, horizon, newest in rows.iter_rows()}
@@ -70,7 +65,7 @@ def served_through(store: Store, settings: Settings) -> dict[str, datetime]:
 def _contents(store: Store, settings: Settings) -> pl.DataFrame:
     return store.query(
         named_query("study_forecasts"),
-        classes=symbol_classes(settings),
+        classes=asset_classes(settings),
         models=[*stacked_members(settings), BASELINE],
         baseline=BASELINE,
         start=settings.forecast.start,
@@ -86,7 +81,7 @@ def _inputs(settings: Settings, asset_class: str, root: Path) -> dict[str, Any]:
     tables = ("forecast", "kronos", "chronos", "volatility", "stack", "trading")
     files = {name: root / member.path.rpartition(":")[0] for name, member in settings.forecast.custom.items()}
     return {
-        "symbols": sorted(symbol_classes(settings).filter(asset_class=asset_class)["symbol"]),
+        "symbols": sorted(asset_classes(settings).filter(asset_class=asset_class)["symbol"]),
         "members": stacked_members(settings),
         "member_files": {name: file_digest(file) for name, file in files.items() if file.is_file()},
         **{name: chosen(getattr(settings, name)) for name in tables},

@@ -21,7 +21,7 @@ from foldcast.search.studies import cells
 from foldcast.stack.table import loss
 from foldcast.store import studies
 from foldcast.store.database import Store, named_query
-from foldcast.store.stack_plans import symbol_classes
+from foldcast.store.stack import asset_classes
 
 Due = list[tuple[Plan, list[Block]]]
 
@@ -106,7 +106,7 @@ def _daily_losses(store: Store, settings: Settings, rows: list[dict[str, Any]], 
     ends = boundaries(settings.forecast.start, reserve, settings.evaluation.block)
     through = max([settings.forecast.start, *ends, *filter(None, (row["scored_through"] for row in rows))])
     served = store.query(
-        named_query("verdict_losses"), classes=symbol_classes(settings), baseline=BASELINE, through=through
+        named_query("verdict_losses"), classes=asset_classes(settings), baseline=BASELINE, through=through
     )
     days = served.with_columns(served=loss(served)).group_by("asset_class", "horizon", "date", maintain_order=True)
     return days.agg(pl.col("served", "random_walk").mean().round(10)).sort("asset_class", "horizon", "date")
