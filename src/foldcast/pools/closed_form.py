@@ -1,7 +1,5 @@
 """A frictionless pool's value over a whole stretch of linear weights at once."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,32 +16,48 @@ def knots(pool: Pool, rows: np.ndarray) -> np.ndarray:
     return np.union1d(rows, bends[bends < rows[-1]])
 
 
-def stretch_growth(weights: Array, logs: Array, sums: Array, knots: np.ndarray, steps: int) -> Array:
-    """The change in log value between knots, given the log prices and their running sums there.
+def stretch_gain(weights: Array, logs: Array, sums: Array, knots: np.ndarray, steps: int) -> Array:
+    """What prices add to the log value between knots, given the log prices and their running sums there.
 
-    The price terms are a summation by parts: the weights at each end of a stretch earn their share of its returns.
+    It is a summation by parts: the weights at each end of a stretch earn their share of its returns.
+    With several `steps` in a row, the cost of moving the weights is included.
     """
-    pace = 1 / np.diff(knots)[:, None, None, None]
+    pace = _pace(knots)
     start, end, mean = weights[:-1], weights[1:], jnp.diff(sums, axis=0) * pace
     gain = start * (mean - logs[:-1]) + end * (logs[1:] - mean)
-    if steps == 1:
-        return (gain - _cost(pace, start, end)).sum(1)
-    return (gain + (end - start) * pace * within_bar(start, end, jnp.diff(logs, axis=0), steps)).sum(1)
+    if steps > 1:
+        gain += (end - start) * pace * within_bar(start, end, jnp.diff(logs, axis=0), steps)
+    return gain.sum(1)
 
 
-@partial(jax.custom_jvp, nondiff_argnums=[0])
-def _cost(pace: np.ndarray, start: Array, end: Array) -> Array:
+def stretch_cost(weights: Array, knots: np.ndarray) -> Array:
+    """What moving the weights once a row takes from the log value between knots, whatever the prices."""
+
+    # As a loop, because XLA would work each series out again for each end of its stretch.
+    def step(start: Array, stretch: tuple[Array, Array]) -> tuple[Array, Array]:
+        pace, end = stretch
+        return end, _cost(pace, start, end).sum(0)
+
+    return jax.lax.scan(step, weights[0], (jnp.asarray(_pace(knots)), weights[1:]))[1]
+
+
+def _pace(knots: np.ndarray) -> np.ndarray:
+    return 1 / np.diff(knots)[:, None, None, None]
+
+
+@jax.custom_jvp
+def _cost(pace: Array, start: Array, end: Array) -> Array:
     return _cost_and_slopes(pace, start, end)[0]
 
 
 @_cost.defjvp
-def _cost_jvp(pace: np.ndarray, weights: tuple[Array, Array], changes: tuple[Array, Array]) -> tuple[Array, Array]:
+def _cost_jvp(inputs: tuple[Array, ...], changes: tuple[Array, ...]) -> tuple[Array, Array]:
     """By hand, because differentiating the series term by term takes a third of a whole update."""
-    cost, by_start, by_end = _cost_and_slopes(pace, *weights)
-    return cost, by_start * changes[0] + by_end * changes[1]
+    cost, by_start, by_end = _cost_and_slopes(*inputs)
+    return cost, by_start * changes[1] + by_end * changes[2]
 
 
-def _cost_and_slopes(pace: np.ndarray, start: Array, end: Array) -> tuple[Array, Array, Array]:
+def _cost_and_slopes(pace: Array, start: Array, end: Array) -> tuple[Array, Array, Array]:
     """The sum of w ln(w / previous w) is a difference of log-gamma functions: Stirling's series in slope / weight."""
     slope = (end - start) * pace
     a, b = slope / start, slope / end

@@ -1,5 +1,8 @@
 """Causal estimators over update prices, shaped (updates, assets). Row j uses rows 0 to j alone."""
 
+from collections.abc import Callable
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -29,15 +32,34 @@ def ewma(values: Array, decay: Array) -> Array:
 
 
 def trend(prices: Array, decay: Array, level_decay: Array | None = None) -> Array:
-    """The slope of prices per update, relative to their moving average."""
+    """The slope of prices per update, relative to their moving average. No gradient reaches `prices`."""
+    slope = _forward_mode(partial(_slope, relative=level_decay is None), prices, decay)
+    return slope if level_decay is None else slope / ewma(prices, level_decay)
 
-    def step(total: Array, excess: Array) -> tuple[Array, Array]:
-        total = decay * total + excess
-        return (jnp.where(jnp.abs(total) < 1e-10, 0, total),) * 2
 
-    mean = ewma(prices, decay)
-    totals = jax.lax.scan(step, jnp.zeros_like(prices[0]), (prices - mean) / (1 - decay))[1]
-    return totals * ((1 - decay) ** 3 / decay) / (mean if level_decay is None else ewma(prices, level_decay))
+def _slope(prices: Array, decay: Array, relative: bool) -> Array:
+    gain, scale = 1 / (1 - decay), (1 - decay) ** 3 / decay
+
+    def step(state: tuple[Array, Array], price: Array) -> tuple[tuple[Array, Array], Array]:
+        mean = price + decay * (state[0] - price)
+        total = decay * state[1] + (price - mean) * gain
+        total = jnp.where(jnp.abs(total) < 1e-10, 0, total)
+        return (mean, total), total * scale / (mean if relative else 1)
+
+    return jax.lax.scan(step, (prices[0], jnp.zeros_like(prices[0])), prices)[1]
+
+
+@partial(jax.custom_jvp, nondiff_argnums=[0])
+def _forward_mode(estimator: Callable[[Array, Array], Array], prices: Array, decay: Array) -> Array:
+    """Each asset's estimate depends on its own decay alone, so one pass gives the derivative too, with no way back."""
+    return estimator(prices, decay)
+
+
+@_forward_mode.defjvp
+def _forward_mode_jvp(estimator: Callable, inputs: tuple[Array, Array], changes: tuple[Array, Array]) -> tuple:
+    prices, decay = inputs
+    estimate, derivative = jax.jvp(partial(estimator, prices), (decay,), (jnp.ones_like(decay),))
+    return estimate, derivative * changes[1]
 
 
 def variance(prices: Array, decay: Array) -> Array:

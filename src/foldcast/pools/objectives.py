@@ -32,9 +32,9 @@ def _returns(values: Array) -> Array:
     return values[1:] / values[:-1] - 1
 
 
-def _daily_values(bouts: Bouts) -> Array:
+def _days(bouts: Bouts) -> np.ndarray:
     _require(bouts, 2)
-    return bouts.values(np.arange(0, bouts.rows, bouts.pool.day))
+    return np.arange(0, bouts.rows, bouts.pool.day)
 
 
 def _sharpe(returns: Array, periods: float, slack: float = 0) -> Array:
@@ -43,7 +43,7 @@ def _sharpe(returns: Array, periods: float, slack: float = 0) -> Array:
 
 
 def daily_log_sharpe(bouts: Bouts) -> Array:
-    return _sharpe(jnp.diff(jnp.log(_daily_values(bouts) + 1e-12), axis=0), YEAR, 1e-8)
+    return _sharpe(bouts.log_returns(_days(bouts)), YEAR, 1e-8)
 
 
 def _ends(bouts: Bouts) -> np.ndarray:
@@ -172,7 +172,7 @@ _GROWTHS = {
 _STYLES = {"": False, "_trad": True}
 OBJECTIVES: dict[str, Callable[[Bouts], Array]] = {
     "daily_log_sharpe": daily_log_sharpe,
-    "daily_sharpe": lambda bouts: _sharpe(_returns(_daily_values(bouts)), YEAR),
+    "daily_sharpe": lambda bouts: _sharpe(_returns(bouts.values(_days(bouts))), YEAR),
     "sharpe": lambda bouts: _sharpe(_returns(bouts.values()), YEAR * bouts.pool.day),
     **{name: partial(_total, growth) for name, growth in _GROWTHS.items()},
     **{f"annualised_{name}": partial(_annualised, growth) for name, growth in _GROWTHS.items()},

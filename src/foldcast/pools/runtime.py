@@ -13,6 +13,8 @@ from foldcast.errors import ConfigError
 
 # By default XLA's CPU runtime dispatches each operation of a loop's body separately, at every step.
 _WHOLE_LOOPS = f"--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold={2**40}"
+# It also hands sums to YNNPACK, which is slow over an axis as short as a pool's assets, and leaves AVX-512 unused.
+_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_prefer_vector_width": 512}
 
 
 @contextmanager
@@ -31,7 +33,7 @@ def float64(device: str = "cpu") -> Iterator[None]:
 
 def compiled(*static: str) -> Callable[[Callable], Callable]:
     """`jax.jit` for an outermost function, whose `static` arguments are compiled in."""
-    return lambda function: jax.jit(function, static_argnames=static)
+    return lambda function: jax.jit(function, static_argnames=static, compiler_options=_OPTIONS)
 
 
 def on_host(work: Callable[..., None], results: tuple[jax.ShapeDtypeStruct, ...], *inputs: Any) -> tuple:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from foldcast.pools.closed_form import knots, stretch_growth
+from foldcast.pools.closed_form import knots, stretch_cost, stretch_gain
 from foldcast.pools.pool import Market, Pool
 from foldcast.pools.reserves import arbitraged_reserves, frictionless_growth, rebalanced_growth
 from foldcast.pools.rules import Parameters
@@ -23,9 +23,10 @@ class Bouts:
 
     pool: Pool
     market: Market
-    path: Array
+    paths: Array
     starts: Array
     length: int
+    follows: Array | None = None  # (paths, bouts), marking each bout's path; None where each has its own
     skipped: int = 0
 
     @classmethod
@@ -35,8 +36,12 @@ class Bouts:
         if not 0 < span < len(starts):
             return cls(pool, market, bout_path(pool, params, outputs, firsts, length), starts, length)
         shared = firsts.min() + np.arange(span)
-        path = bout_path(pool, params, outputs, shared, length) @ (shared[:, None] == firsts).astype(float)
-        return cls(pool, market, path, starts, length)
+        follows = (shared[:, None] == firsts).astype(float)
+        return cls(pool, market, bout_path(pool, params, outputs, shared, length), starts, length, follows)
+
+    @property
+    def path(self) -> Array:
+        return self._for_bouts(self.paths)
 
     @property
     def rows(self) -> int:
@@ -58,6 +63,13 @@ class Bouts:
         """(rows, sets, bouts)"""
         return self._simulate(self._absolute(rows))[0]
 
+    def log_returns(self, rows: np.ndarray) -> Array:
+        """From each of `rows` to the next."""
+        bends = knots(self.pool, absolute := self._absolute(rows))
+        if self.pool.form == "closed" and self.pool.arb_rows == 1 and np.array_equal(bends, absolute):
+            return self._stretch_growth(bends)
+        return jnp.diff(jnp.log(self.values(rows) + 1e-12), axis=0)
+
     def turnover(self) -> Array:
         """The mean absolute change, from row to row, in the assets' shares of the pool's value."""
         if self.pool.form == "closed" and not self.skipped:
@@ -66,6 +78,9 @@ class Bouts:
             holdings = self.reserves() * self.prices()
             shares = holdings / holdings.sum(1, keepdims=True)
         return jnp.abs(jnp.diff(shares, axis=0)).sum((0, 1)) / (self.rows - 1)
+
+    def _for_bouts(self, of_paths: Array) -> Array:
+        return of_paths if self.follows is None else of_paths @ self.follows
 
     def _absolute(self, rows: Rows) -> np.ndarray:
         return self.skipped + (np.arange(self.rows) if rows is None else rows)
@@ -118,8 +133,7 @@ class Bouts:
         pool, logs = self.pool, self.market.logs
         if pool.form == "closed" and not _consecutive(visits):
             bends = knots(pool, visits)
-            weights, read = weights_at(pool, self.path, bends), self._read(logs, bends)
-            growth = stretch_growth(weights, read[:, 0], read[:, 1], bends, pool.steps)
+            weights, growth = weights_at(pool, self.path, bends), self._stretch_growth(bends)
             visits = bends.searchsorted(visits)
         elif pool.form == "rebalanced":
             weights = self._weights()
@@ -129,6 +143,11 @@ class Bouts:
             growth = frictionless_growth(weights, read, pool.steps, self.market.awake is None)
         total = running(jnp.add, jnp.concatenate([jnp.zeros_like(weights[:1, 0]), growth]))
         return pool.value * jnp.exp(_pick(total, visits)), _pick(weights, visits)
+
+    def _stretch_growth(self, bends: np.ndarray) -> Array:
+        weights, read = weights_at(self.pool, self.paths, bends), self._read(self.market.logs, bends)
+        gain = stretch_gain(self._for_bouts(weights), read[:, 0], read[:, 1], bends, self.pool.steps)
+        return gain if self.pool.steps > 1 else gain - self._for_bouts(stretch_cost(weights, bends))
 
 
 def _consecutive(rows: np.ndarray) -> bool:

@@ -39,7 +39,7 @@ def steer(pool: Pool, limits: Limits, first: Array, outputs: Array) -> Array:
     def step(weights: Array, output: Array) -> tuple[Array, Array]:
         return (next_weights(pool, limits, weights, output),) * 2
 
-    return jax.lax.scan(step, first, outputs)[1]
+    return jax.lax.scan(jax.checkpoint(step), first, outputs)[1]
 
 
 def opening_weights(params: Parameters) -> Array:
