@@ -26,6 +26,7 @@ SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".pq", ".feather", ".arrow", ".i
 SUFFIXES |= {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".zip", ".gz", ".bz2", ".xz"}
 _COMPRESSED: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 _DAMAGE = (pl.exceptions.PolarsError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error, EOFError, RuntimeError)
+_LETTER = re.compile(r"[^\W\d_]")
 _NUMERIC = re.compile(r"[^a-zA-Z]*\d[^a-zA-Z]*([kKmMbB]|[eE][-+]?\d+)?")
 
 Knows = Callable[[str], bool]
@@ -130,7 +131,7 @@ def _typed(frame: pl.DataFrame) -> Table:
 
 def _layout(sample: list[list[str]], knows: Knows) -> tuple[list[str], int, str]:
     """The header, the number of rows up to and including it, and the text above it."""
-    scores = [sum(map(knows, row[: MAX_COLUMNS + 1])) for row in sample]
+    scores = [sum(knows(cell) for cell in row[: MAX_COLUMNS + 1] if _LETTER.search(cell)) for row in sample]
     figures = [sum(bool(_NUMERIC.fullmatch(cell)) for cell in row if len(cell) < 50) for row in sample]
     data = [index for index, count in enumerate(figures) if count >= min(4, max(2, *figures))]
     header = scores.index(max(scores)) if max(scores, default=0) >= 2 else None

@@ -13,6 +13,9 @@ import polars as pl
 
 from foldcast.errors import DataError, WorkspaceError
 
+# With a low threshold a large commit goes straight to the database file, and is not written to the log first.
+CONFIG: dict[str, Any] = {"autoinstall_known_extensions": False, "wal_autocheckpoint": "128KB"}
+
 
 @cache
 def named_query(name: str) -> str:
@@ -39,7 +42,7 @@ class Store:
         self._instant: datetime | None = None
         self._in_transaction = False
         try:
-            self._db = duckdb.connect(path, read_only=read_only, config={"autoinstall_known_extensions": False})
+            self._db = duckdb.connect(path, read_only=read_only, config=CONFIG)
         except duckdb.Error as error:
             raise WorkspaceError(f"cannot open {path}: {error}") from None
         self._db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
