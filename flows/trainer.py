@@ -28,7 +28,7 @@ from foldcast.tasks.train import train_version
 
 
 class Trainer:
-    """Versions of one member and class train in order, since each starts from the last; the rest run side by side."""
+    """Versions that start from the one before train in order; the rest run side by side."""
 
     def __init__(self, run: Run, members: dict[str, Member], *, forced: bool = False) -> None:
         self.run, self.forced, self.folder = run, forced, run.workspace.models
@@ -45,8 +45,8 @@ class Trainer:
             self.settled = {version.slot for name in names for version in self.versions[name] if self._sound(version)}
         running: dict[PrefectFuture, Slot] = {}
         with progress("Training", len(self._due(names))) as advance:
-            while ready := [s for s in refits.ready(self._due(names), self.members) if s.chain not in self.failed]:
-                running |= {self._submit(s): s for s in ready if s not in running.values()}
+            while (ready := self._ready(names)) or running:
+                running |= {self._submit(slot): slot for slot in ready if slot not in running.values()}
                 future = next(as_completed(list(running)))
                 self._accept(running.pop(future), self.run.result(future))
                 advance(1)
@@ -67,13 +67,17 @@ class Trainer:
             due += refits.slots(name, member, start, self._last_closes, self._bases(name), trips)
         return [slot for slot in due if slot not in self.settled]
 
+    def _ready(self, names: list[str]) -> list[Slot]:
+        return [slot for slot in refits.ready(self._due(names), self.members) if slot.chain not in self.failed]
+
     def _bases(self, name: str) -> list[Version]:
         return self.versions.get(self.members[name].base_member or "", [])
 
     def _submit(self, slot: Slot) -> PrefectFuture:
         name, cutoff = slot.model_name, slot.trained_through
         history = self._history.at(cutoff).only(self._history.symbols(slot.asset_class))
-        earlier = [version for version in self.versions[name] if version.trained_through < cutoff]
+        own = self.versions[name] if self.members[name].warm_start else []
+        earlier = [version for version in own if version.trained_through < cutoff]
         parents = [in_force(versions, slot.asset_class, cutoff) for versions in (earlier, self._bases(name))]
         folders = [parent.folder(self.folder) if parent else None for parent in parents]
         training = Training(history, slot.asset_class, seed(self.run.settings.forecast.seed, str(slot)), *folders)

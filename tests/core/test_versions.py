@@ -52,3 +52,11 @@ def test_a_version_waits_for_its_base_and_for_the_one_before():
     base, early = Slot("base", None, at("2023-04-01")), Slot("adapter", "crypto", START)
     late = [Slot("adapter", name, at("2023-04-01")) for name in ("crypto", "equity")]
     assert set(refits.ready([base, early, *late], members)) == {base, early}
+
+
+def test_versions_that_start_afresh_train_side_by_side():
+    member = TrainedMember()
+    due = [Slot("m", None, time) for time in (START, at("2023-04-01"), at("2023-07-01"))]
+    assert refits.ready(due, {"m": member}) == due[:1]
+    member.warm_start = False
+    assert refits.ready(due, {"m": member}) == due

@@ -18,7 +18,8 @@ from foldcast.errors import ConfigError, describe
 from foldcast.forecasters.protocol import Fit, Forecaster, Member, TrainedMember, Training, Window
 from foldcast.keys import digest, file_digest
 
-OPTIONAL = ("context", "min_bars", "batch", "version", "uses_releases", "uses_leaders", "refit", "per_class")
+OPTIONAL = ("context", "min_bars", "batch", "version", "uses_releases", "uses_leaders")
+OPTIONAL_IF_TRAINED = ("refit", "per_class", "warm_start")
 
 
 class Custom(Member):
@@ -29,7 +30,7 @@ class Custom(Member):
     def __init__(self, name: str, settings: CustomMember, root: Path) -> None:
         self.name, self.settings, self.root = name, settings, root
         instance = self._build()
-        for attribute in OPTIONAL:
+        for attribute in (*OPTIONAL, *OPTIONAL_IF_TRAINED):
             if hasattr(instance, attribute):
                 setattr(self, attribute, getattr(instance, attribute))
         self.min_bars = min(self.min_bars, self.context)

@@ -52,7 +52,7 @@ class Training:
     history: History
     asset_class: str | None  # None where one model serves all classes
     seed: int
-    incumbent: Path | None  # the version in force until now
+    incumbent: Path | None  # the version in force until now, for a member with `warm_start`
     base: Path | None  # the version in force of the member named by `base_member`
 
 
@@ -95,6 +95,7 @@ class TrainedMember(Member):
 
     refit: Period = "quarter"
     per_class: bool = False
+    warm_start: bool = True  # whether `fit` reads the incumbent; if not, versions train side by side
     optional: bool = False  # whether a run may end well although no version could be trained
     follows_canary: bool = False  # also refit when the canary trips
     base_member: str | None = None  # refit whenever this trained member has a new version

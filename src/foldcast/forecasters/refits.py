@@ -55,11 +55,13 @@ def slots(
 
 
 def ready(due: Sequence[Slot], members: dict[str, TrainedMember]) -> list[Slot]:
-    """The first due slot of each member and class, unless its base is due one as early."""
-    first = list({slot.chain: slot for slot in reversed(due)}.values())[::-1]
+    """The due slots that wait neither for the version they start from, nor for one of their base's."""
+    first = {slot.chain: slot for slot in reversed(due)}
 
     def waits(slot: Slot) -> bool:
-        base = members[slot.model_name].base_member
-        return any(other.model_name == base and other.trained_through <= slot.trained_through for other in first)
+        member = members[slot.model_name]
+        bases = (other for other in first.values() if other.model_name == member.base_member)
+        is_later = member.warm_start and slot != first[slot.chain]
+        return is_later or any(base.trained_through <= slot.trained_through for base in bases)
 
-    return [slot for slot in first if not waits(slot)]
+    return [slot for slot in due if not waits(slot)]

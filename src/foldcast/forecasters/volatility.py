@@ -27,6 +27,7 @@ class Volatility(TrainedMember):
     context = CONTEXT
     batch = 1024
     per_class = True
+    warm_start = False
     uses_releases = True
 
     def __init__(self, settings: VolatilitySettings) -> None:
