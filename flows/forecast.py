@@ -34,5 +34,5 @@ def forecast(run: Run) -> None:
 
 def _inputs(run: Run, members: dict[str, Member]) -> list[Any]:
     recipes = [recipe(members, name, run.settings) for name in members]
-    stored = run.store.fingerprint("bars", "releases", "models")
+    stored = run.store.fingerprint("bars", "releases", "(FROM models WHERE model_name <> 'ensemble')")
     return [stored, recipes, run.settings.forecast, run.settings.symbols, run.settings.canary, code_digest(*CODE)]

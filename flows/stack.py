@@ -23,13 +23,15 @@ from foldcast.store.stack import load_tables, stacked_members
 from foldcast.tasks.base import Job
 from foldcast.tasks.stack import fit_period, serve_forecasts
 
+READS = ("(FROM ml_predictions WHERE model_name <> 'ensemble')", "labels", "(FROM promotions WHERE study ^@ 'stack/')")
+
 
 @stage("stack")
 def stack(run: Run) -> None:
     """Blend the members, choose what serves, calibrate it and take positions."""
     tune(run, "stack")
     settings = run.settings
-    stored = run.store.fingerprint("(FROM ml_predictions WHERE model_name <> 'ensemble')", "labels", "promotions")
+    stored = run.store.fingerprint(*READS)
     if run.unchanged(stored, settings.stack, settings.trading, settings.forecast, settings.symbols, code_digest(*CODE)):
         return
     cells = [Cell(run, *key, table) for key, table in load_tables(run.store, settings, run.as_of).items()]
