@@ -38,7 +38,9 @@ def run(peer: Path | None, cases: list[str]) -> Iterator[Result]:
         for target in ("prices", "returns"):
             script = Path(__file__).with_name("_autogluon.py")
             times[target] = timed(python, "-I", script, folder, target, START, environment=without_server())
-            theirs = pl.read_parquet(folder / f"{target}.parquet")
+            theirs = pl.read_parquet(folder / f"{target}.parquet").with_columns(
+                pl.col("origin_ts").dt.cast_time_unit("us")
+            )
             rows = served.drop(QUANTILES).join(theirs, on=["symbol", "horizon", "origin_ts"])
             if rows.height != served.height:
                 sys.exit(f"AutoGluon forecast {rows.height} of {served.height} rows")
