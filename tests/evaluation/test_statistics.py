@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from foldcast.errors import DataError
 from foldcast.evaluation.bands import band_skill, superior_predictive_ability
-from foldcast.evaluation.difference import plain_difference, sharpe_difference
+from foldcast.evaluation.difference import sharpe_difference
 from foldcast.evaluation.overfitting import overfitting_probability
 from foldcast.evaluation.sharpe import NORMAL, Sharpe, expected_best
 
@@ -89,7 +89,8 @@ def test_overfitting_needs_an_even_number_of_blocks():
 
 
 def test_the_sharpe_difference_follows_ledoit_and_wolfs_formula():
-    estimate, error = plain_difference((2, -1, 3, 0, 1, -2, 4, 1), (1, -2, 2, 1, 0, -1, 2, -1))
+    difference = sharpe_difference((2, -1, 3, 0, 1, -2, 4, 1), (1, -2, 2, 1, 0, -1, 2, -1), block=1)
+    estimate, error = difference.estimate, difference.standard_error
     assert (estimate, error) == pytest.approx((0.354917, 0.253798), abs=1e-6)
     assert 2 * NORMAL.cdf(-estimate / error) == pytest.approx(0.161985, abs=1e-6)
 

@@ -53,13 +53,6 @@ def sharpe_difference(
     return Difference(centre, centre - half * scale, centre + half * scale, error * scale, float(p_value))
 
 
-def plain_difference(first: ArrayLike, second: ArrayLike) -> tuple[float, float]:
-    """The difference and its standard error, were the returns independent through time."""
-    terms = _terms(first, second)
-    estimate, gradient = _difference(terms.mean(axis=0))
-    return float(estimate), math.sqrt(np.var(terms @ gradient) / len(terms))
-
-
 def _terms(first: ArrayLike, second: ArrayLike) -> np.ndarray:
     """Columns r1, r2, r1^2, r2^2."""
     one, two = np.asarray(first, float), np.asarray(second, float)
