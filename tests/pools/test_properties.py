@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from foldcast.config.pools import PoolSettings
+from foldcast.pools.closed_form import knots
 from foldcast.pools.guardrails import allowed, limits_of
 from foldcast.pools.objectives import OBJECTIVES
 from foldcast.pools.parameters import initialise
@@ -54,9 +55,9 @@ def weights(pool, params, market):
 def objective(pool, params, market):
     shared = 5 if pool.form in ("closed", "pair") else 0
     bouts = Bouts.of(pool, params, market, jax.numpy.asarray(STARTS), LENGTH, shared)
-    return (
-        jax.numpy.log(bouts.values(np.array([0, 7, 1440, 1441, LENGTH - 1]))).sum() + OBJECTIVES["returns"](bouts).sum()
-    )
+    logs = jax.numpy.log(bouts.values(np.array([0, 7, 1440, 1441, LENGTH - 1])))
+    stretches = bouts.log_returns(knots(pool, np.array([LENGTH - 1])))  # which the closed form gives without values
+    return logs.sum() + OBJECTIVES["returns"](bouts).sum() + 100 * (stretches**2).sum()
 
 
 @given(st.lists(st.floats(-2, 2), min_size=4, max_size=4), st.sampled_from([None, BOUNDS]))
