@@ -2,9 +2,8 @@
 
 import logging
 import time
+from collections import Counter
 from datetime import UTC, datetime
-from itertools import count as endless
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +27,7 @@ from foldcast.tabular.mirror import Mirror
 from foldcast.tabular.numerai import read_eras
 from foldcast.tabular.sources import locate, workspace_eras
 from foldcast.tabular.sweep import Sweep
-from foldcast.tasks.sweep import run_trial
+from foldcast.tasks.sweep import run_trials
 from foldcast.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -83,17 +82,21 @@ def _ensure_workspace(place: Workspace) -> None:
 
 def _work(place: Workspace, search: Sweep, count: int | None, mirror: Mirror | None) -> None:
     """Run trials, and publish them now and then, unless a run is writing: they are safe in the journal."""
-    due, failures = time.monotonic() + PUBLISH_SECONDS, 0
-    for done in islice(endless(1), count):
-        if (trial := run_trial(search)) is None:
-            log.info("The sweep is finished: it has reached its run_cap, its target or the end of its grid.")
-            return
+    due, states = time.monotonic() + PUBLISH_SECONDS, Counter[str]()
+
+    def on_trial(trial: Trial) -> None:
+        states[trial.state] += 1
         log.info("%s", account.outcome(trial, search.config.metric.name))
         if mirror:
             mirror.send(trial)
-        failures += trial.state == "failed"
-        if count is None and failures == done == HOPELESS_TRIALS:
+
+    while (done := states.total()) != count:
+        if count is None and states["failed"] == done == HOPELESS_TRIALS:
             log.warning("The first %d trials all failed, so the sweep stops.", done)
+            return
+        most = HOPELESS_TRIALS - done % HOPELESS_TRIALS if count is None else count - done
+        if not run_trials(search, most, on_trial):
+            log.info("The sweep is finished: it has reached its run_cap, its target or the end of its grid.")
             return
         if (start := time.monotonic()) >= due and not place.is_busy():
             _publish(place, search)
